@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+)
+
+// Tx is a write transaction.
+type Tx struct {
+	Querier
+	tx      *sql.Tx
+	changed bool
+}
+
+// Write runs fn in a transaction, which is durable when Write returns nil.
+//
+// Write transactions run one at a time on both databases, across all replicas,
+// so what fn has read cannot change before it commits. In return fn must be
+// short: no network, no password hashing, and no other call to Write. After a
+// transaction that called Changed, this process's memory is already current.
+func (db *DB) Write(ctx context.Context, fn func(tx *Tx) error) error {
+	changed, err := db.write(ctx, fn)
+	if err == nil && changed {
+		// The change is stored whether or not this succeeds; the next call catches up if it does not.
+		_ = db.Feed.CatchUp(context.WithoutCancel(ctx))
+	}
+	return err
+}
+
+func (db *DB) write(ctx context.Context, fn func(tx *Tx) error) (changed bool, err error) {
+	conn, err := db.writeConn(ctx, true)
+	if err != nil {
+		return false, fmt.Errorf("begin: %w", err)
+	}
+	defer conn.Close() //nolint:errcheck // only returns the connection to its pool
+	sqlTx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return false, fmt.Errorf("begin: %w", err)
+	}
+	defer sqlTx.Rollback() //nolint:errcheck // does nothing after a commit
+	if db.postgres {
+		if _, err := sqlTx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('legate write ' || current_schema()))`); err != nil {
+			return false, fmt.Errorf("begin: %w", err)
+		}
+	}
+	tx := &Tx{Querier: sqlTx, tx: sqlTx}
+	if err := fn(tx); err != nil {
+		return false, err
+	}
+	if err := sqlTx.Commit(); err != nil {
+		return false, fmt.Errorf("commit: %w", err)
+	}
+	return tx.changed, nil
+}
+
+// Exec runs a statement and returns how many rows it affected.
+func (tx *Tx) Exec(ctx context.Context, query string, args ...any) (int64, error) {
+	return affected(tx.tx.ExecContext(ctx, query, args...))
+}
+
+// Changed appends objects of one kind to the change log. Call it for anything
+// that alters who may do what, or with which credential: every replica then
+// reloads those objects before it dispatches another call.
+func (tx *Tx) Changed(ctx context.Context, kind string, ids ...string) error {
+	for _, id := range ids {
+		tx.changed = true
+		_, err := tx.Exec(ctx, `INSERT INTO changes (seq, kind, id, at) VALUES (`+Head+` + 1, $1, $2, $3)`,
+			kind, id, time.Now().UnixMilli())
+		if err != nil {
+			return fmt.Errorf("append to the change log: %w", err)
+		}
+	}
+	return nil
+}
+
+// Append runs one statement as its own transaction, without waiting for Write
+// transactions on other replicas, and returns how many rows it affected.
+//
+// PostgreSQL always syncs. SQLite syncs only if durable is set; otherwise the
+// row survives the death of the process, and the next durable write syncs it.
+func (db *DB) Append(ctx context.Context, durable bool, query string, args ...any) (int64, error) {
+	conn, err := db.writeConn(ctx, durable)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close() //nolint:errcheck // only returns the connection to its pool
+	return affected(conn.ExecContext(ctx, query, args...))
+}
+
+// writeConn takes the connection to write on. SQLite's sync mode can change
+// only between transactions, so it is chosen here.
+func (db *DB) writeConn(ctx context.Context, durable bool) (*sql.Conn, error) {
+	conn, err := db.writer.Conn(ctx)
+	if err != nil || db.postgres {
+		return conn, err
+	}
+	pragma := `PRAGMA synchronous = NORMAL`
+	if durable {
+		pragma = `PRAGMA synchronous = FULL`
+	}
+	if _, err := conn.ExecContext(ctx, pragma); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func affected(result sql.Result, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
