@@ -1,0 +1,213 @@
+// Package config reads the operator's file, which is YAML or JSON.
+//
+// Nothing in the file is accepted and ignored: an unknown key, an unset variable
+// or an impossible value is an error that names its line. Errors never quote a
+// value that may be a secret.
+package config
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// DefaultListen is where Legate listens unless told otherwise.
+const DefaultListen = "127.0.0.1:8740"
+
+// Config is the whole file, with defaults filled in and paths made absolute.
+type Config struct {
+	Listen         string    `yaml:"listen"`
+	PublicURL      string    `yaml:"public_url"` // an origin, without a trailing slash
+	AliasOrigins   []string  `yaml:"alias_origins"`
+	AllowedOrigins []string  `yaml:"allowed_origins"` // web pages, beside Legate's own, that may call /mcp
+	TrustedProxies []Network `yaml:"trusted_proxies"`
+	TLS            *TLS      `yaml:"tls"`
+	Database       string    `yaml:"database"` // a PostgreSQL URL, or empty for SQLite
+	KeyFile        string    `yaml:"key_file"` // the vault's key ring, or empty for the data folder's
+	EnvFile        string    `yaml:"env_file"`
+	Egress         Egress    `yaml:"egress"`
+	Limits         Limits    `yaml:"limits"`
+	Log            Log       `yaml:"log"`
+	Metrics        Metrics   `yaml:"metrics"`
+	Tracing        Tracing   `yaml:"tracing"`
+	SignIn         SignIn    `yaml:"sign_in"`
+	Directory      `yaml:",inline"`
+	Organizations  []Organization    `yaml:"organizations"`
+	Library        Library           `yaml:"library"`
+	Servers        map[string]Server `yaml:"servers"`
+	Policies       []Policy          `yaml:"policies"`
+	Webhooks       []Webhook         `yaml:"webhooks"`
+	Audit          Audit             `yaml:"audit"`
+
+	source
+}
+
+// TLS makes Legate serve HTTPS itself.
+type TLS struct {
+	CertFile string `yaml:"cert_file"`
+	KeyFile  string `yaml:"key_file"`
+}
+
+// Egress governs every outbound request.
+type Egress struct {
+	Proxy         string    `yaml:"proxy"`
+	NoProxy       []string  `yaml:"no_proxy"`
+	CAFile        string    `yaml:"ca_file"`
+	AllowNetworks []Network `yaml:"allow_networks"` // private ranges that the address guard lets through
+}
+
+// Log shapes the log on standard error.
+type Log struct {
+	Level  string `yaml:"level"`  // debug, info, warn or error
+	Format string `yaml:"format"` // text or json
+}
+
+// Metrics serves Prometheus metrics on an address of their own.
+type Metrics struct {
+	Listen string `yaml:"listen"`
+}
+
+// Tracing exports OpenTelemetry spans over OTLP/HTTP.
+type Tracing struct {
+	Endpoint string            `yaml:"endpoint"`
+	Headers  map[string]string `yaml:"headers"`
+}
+
+// Network is an address range in CIDR form, or a single address.
+type Network struct{ netip.Prefix }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (n *Network) UnmarshalText(text []byte) error {
+	if addr, err := netip.ParseAddr(string(text)); err == nil {
+		n.Prefix = netip.PrefixFrom(addr, addr.BitLen())
+		return nil
+	}
+	prefix, err := netip.ParsePrefix(string(text))
+	n.Prefix = prefix.Masked()
+	return err
+}
+
+func defaults() *Config {
+	return &Config{
+		Listen: DefaultListen,
+		Limits: DefaultLimits(),
+		Log:    Log{Level: "info", Format: "text"},
+		SignIn: SignIn{Passwords: true},
+	}
+}
+
+// IsLoopback reports whether a host name or address, without a port, is this machine's own.
+func IsLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}
+
+// Local reports whether Legate is reachable from this machine alone.
+func (c *Config) Local() bool {
+	host, _, _ := net.SplitHostPort(c.Listen)
+	public, err := url.Parse(c.PublicURL)
+	return IsLoopback(host) && err == nil && IsLoopback(public.Hostname())
+}
+
+// SetListen replaces the listen address, and the public address where that follows from it.
+func (c *Config) SetListen(address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return fmt.Errorf("the listen address %q must be HOST:PORT, such as %s", address, DefaultListen)
+	}
+	c.Listen = address
+	if c.publicGiven {
+		return nil
+	}
+	if !IsLoopback(host) {
+		return fmt.Errorf("listening on %s needs a public address: set public_url (or API_PUBLIC_URL) to the HTTPS origin that clients use", address)
+	}
+	scheme := "http"
+	if c.TLS != nil {
+		scheme = "https"
+	}
+	c.PublicURL = scheme + "://" + net.JoinHostPort(host, port)
+	return nil
+}
+
+// check validates the file and fills in what depends on other values.
+func (c *Config) check() {
+	c.checkAddresses()
+	if c.Database != "" && !strings.HasPrefix(c.Database, "postgres://") && !strings.HasPrefix(c.Database, "postgresql://") {
+		c.problem("database", "must be a postgres:// address; leave it out to use SQLite in the data folder")
+	}
+	if c.KeyFile == "" {
+		c.KeyFile = c.Getenv("LEGATE_KEY_FILE")
+	}
+	c.KeyFile, c.Egress.CAFile = c.abs(c.KeyFile), c.abs(c.Egress.CAFile)
+	if c.Egress.Proxy != "" {
+		c.checkURL("egress.proxy", c.Egress.Proxy)
+	}
+	if c.Tracing.Endpoint != "" {
+		c.checkURL("tracing.endpoint", c.Tracing.Endpoint)
+	}
+	c.oneOf("log.level", &c.Log.Level, "debug", "info", "warn", "error")
+	c.oneOf("log.format", &c.Log.Format, "text", "json")
+	c.checkLimits()
+	c.checkPeople()
+	c.checkServers()
+	c.checkAudit()
+}
+
+func (c *Config) checkAddresses() {
+	if c.PublicURL == "" {
+		c.PublicURL = c.Getenv("API_PUBLIC_URL")
+	}
+	if c.publicGiven = c.PublicURL != ""; c.publicGiven {
+		c.PublicURL = c.origin("public_url", c.PublicURL)
+	}
+	for i, alias := range c.AliasOrigins {
+		c.AliasOrigins[i] = c.origin(Path("alias_origins", i), alias)
+	}
+	for i, origin := range c.AllowedOrigins {
+		c.AllowedOrigins[i] = c.origin(Path("allowed_origins", i), origin)
+	}
+	if c.TLS != nil {
+		if c.TLS.CertFile == "" || c.TLS.KeyFile == "" {
+			c.problem("tls", "needs both cert_file and key_file")
+		}
+		c.TLS.CertFile, c.TLS.KeyFile = c.abs(c.TLS.CertFile), c.abs(c.TLS.KeyFile)
+	}
+	if err := c.SetListen(c.Listen); err != nil {
+		c.problem("listen", "%v", err)
+	}
+	if _, _, err := net.SplitHostPort(c.Metrics.Listen); c.Metrics.Listen != "" && err != nil {
+		c.problem("metrics.listen", "must be HOST:PORT, such as 127.0.0.1:9464")
+	}
+}
+
+// origin returns raw as a browser would spell that origin.
+func (c *Config) origin(path, raw string) string {
+	u, err := url.Parse(raw)
+	if err != nil || u.Hostname() == "" || u.User != nil || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" ||
+		u.Scheme != "https" && (u.Scheme != "http" || !IsLoopback(u.Hostname())) {
+		c.problem(path, "must be an HTTPS origin without a path, such as https://mcp.example.com (HTTP is allowed on loopback only; API_PUBLIC_URL follows the same rule)")
+		return raw
+	}
+	defaultPort := map[string]string{"https": ":443", "http": ":80"}[u.Scheme]
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
+}
+
+func (c *Config) checkURL(path, raw string) {
+	if u, err := url.Parse(raw); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		c.problem(path, "must be an http:// or https:// address")
+	}
+}
+
+// oneOf checks a word from a fixed set, and gives it the set's letter case.
+func (c *Config) oneOf(path string, value *string, allowed ...string) {
+	i := slices.IndexFunc(allowed, func(word string) bool { return strings.EqualFold(word, *value) })
+	if i < 0 {
+		c.problem(path, "must be one of: %s", strings.Join(allowed, ", "))
+		return
+	}
+	*value = allowed[i]
+}

@@ -1,0 +1,78 @@
+package config
+
+import (
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Limits bound what clients and upstreams can make Legate spend.
+type Limits struct {
+	RequestSize         Size          `yaml:"request_size"`
+	UpstreamMessageSize Size          `yaml:"upstream_message_size"`
+	JSONDepth           int           `yaml:"json_depth"`
+	Tools               int           `yaml:"tools_per_connection"`
+	ListPages           int           `yaml:"list_pages"`
+	ToolName            int           `yaml:"tool_name_length"`
+	UpstreamSilence     time.Duration `yaml:"upstream_silence"`
+	CallsPerCaller      int           `yaml:"calls_per_caller"`
+	CallsPerConnection  int           `yaml:"calls_per_connection"`
+	Streams             int           `yaml:"open_streams"`
+	ProbeInterval       time.Duration `yaml:"probe_interval"`
+	ProbeTimeout        time.Duration `yaml:"probe_timeout"`
+	Drain               time.Duration `yaml:"drain"`
+}
+
+// DefaultLimits returns the limits of a file that sets none.
+func DefaultLimits() Limits {
+	return Limits{
+		RequestSize:         16 << 20,
+		UpstreamMessageSize: 64 << 20,
+		JSONDepth:           256,
+		Tools:               10_000,
+		ListPages:           1_000,
+		ToolName:            48,
+		UpstreamSilence:     5 * time.Minute,
+		CallsPerCaller:      128,
+		CallsPerConnection:  1024,
+		Streams:             20_000,
+		ProbeInterval:       10 * time.Minute,
+		ProbeTimeout:        30 * time.Second,
+		Drain:               30 * time.Second,
+	}
+}
+
+// Size is a number of bytes, written as 1048576 or 1MiB.
+type Size int64
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Size) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	*s = Size(n)
+	return err
+}
+
+func (s Size) String() string { return humanize.IBytes(uint64(s)) }
+
+func (c *Config) checkLimits() {
+	l := c.Limits
+	within(c, "limits.request_size", l.RequestSize, 1<<10, 1<<30)
+	within(c, "limits.upstream_message_size", l.UpstreamMessageSize, 1<<10, 1<<30)
+	within(c, "limits.json_depth", l.JSONDepth, 8, 10_000)
+	within(c, "limits.tools_per_connection", l.Tools, 1, 1_000_000)
+	within(c, "limits.list_pages", l.ListPages, 1, 1_000_000)
+	within(c, "limits.tool_name_length", l.ToolName, 32, 128)
+	within(c, "limits.upstream_silence", l.UpstreamSilence, 10*time.Millisecond, 24*time.Hour)
+	within(c, "limits.calls_per_caller", l.CallsPerCaller, 1, 1_000_000)
+	within(c, "limits.calls_per_connection", l.CallsPerConnection, 1, 1_000_000)
+	within(c, "limits.open_streams", l.Streams, 1, 10_000_000)
+	within(c, "limits.probe_interval", l.ProbeInterval, 100*time.Millisecond, 30*24*time.Hour)
+	within(c, "limits.probe_timeout", l.ProbeTimeout, 100*time.Millisecond, time.Hour)
+	within(c, "limits.drain", l.Drain, 0, time.Hour)
+}
+
+func within[T ~int | ~int64](c *Config, path string, value, least, most T) {
+	if value < least || value > most {
+		c.problem(path, "must be between %v and %v", least, most)
+	}
+}

@@ -1,0 +1,109 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/legate/legate/internal/fault"
+)
+
+// Options change how a file is read.
+type Options struct {
+	Listen  string // replaces the file's listen address
+	Offline bool   // lets variables be unset, to validate a file away from its secrets
+}
+
+// Load reads and validates a file. With no file name it returns the defaults.
+func Load(file string, opts Options) (*Config, error) {
+	if file == "" {
+		return Parse("", nil, opts)
+	}
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("read the configuration: %v", err)
+	}
+	return Parse(file, text, opts)
+}
+
+// Parse is Load for text already read. It reports every problem that it can find.
+func Parse(file string, text []byte, opts Options) (*Config, error) {
+	c := defaults()
+	c.source = source{file: file, lines: map[string]int{}, unset: map[string]bool{}}
+	root, err := document(text)
+	if err != nil {
+		return nil, syntaxError(file, err)
+	}
+	if root != nil {
+		if err := c.decode(root, opts.Offline); err != nil {
+			return nil, err
+		}
+	}
+	if opts.Listen != "" {
+		c.Listen = opts.Listen
+		delete(c.lines, "listen")
+	}
+	c.check()
+	if len(c.problems) > 0 {
+		return nil, errors.Join(c.problems...)
+	}
+	return c, nil
+}
+
+// document returns the root of the file's one document, or nil if it is empty.
+func document(text []byte) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var first, second yaml.Node
+	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := decoder.Decode(&second); err == nil && !isNull(second.Content[0]) {
+		return nil, &yaml.LoadError{Mark: yaml.Mark{Line: second.Line}, Message: "a second document starts here; the file must hold one"}
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return first.Content[0], nil
+}
+
+func syntaxError(file string, err error) error {
+	if e, ok := errors.AsType[*yaml.LoadError](err); ok {
+		message := e.Message
+		if e.ContextMsg != "" && e.ContextMark.Line != e.Mark.Line {
+			message += fmt.Sprintf(" (%s that starts on line %d)", e.ContextMsg, e.ContextMark.Line)
+		}
+		return fault.Invalid.Errorf("%s:%d: %s", file, max(e.Mark.Line, 1), message)
+	}
+	return fault.Invalid.Errorf("%s: %v", file, err)
+}
+
+func (c *Config) decode(root *yaml.Node, offline bool) error {
+	w := &walker{source: &c.source, offline: offline, seen: map[visit]bool{}, expanded: map[*yaml.Node]bool{}}
+	// env_file goes first, since every other value may use what it defines.
+	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		if key, value := root.Content[i], root.Content[i+1]; key.Value == "env_file" {
+			c.lines["env_file"] = key.Line
+			w.walk(value, reflect.TypeFor[string](), "env_file")
+			if len(c.problems) == 0 && !isNull(value) {
+				c.loadEnvFile(c.abs(value.Value), offline)
+			}
+		}
+	}
+	if len(c.problems) == 0 {
+		w.walk(root, reflect.TypeFor[Config](), "")
+	}
+	if len(c.problems) > 0 {
+		return errors.Join(c.problems...)
+	}
+	if err := root.Decode(c); err != nil {
+		return syntaxError(c.file, err)
+	}
+	c.EnvFile = c.abs(c.EnvFile)
+	return nil
+}
