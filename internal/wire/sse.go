@@ -1,0 +1,95 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"strconv"
+	"time"
+)
+
+// KeepAlive is an event-stream comment, which readers skip.
+const KeepAlive = ":\n\n"
+
+// AppendEvent appends the message as one server-sent event.
+func (m Message) AppendEvent(dst []byte) []byte {
+	return append(m.AppendLine(append(dst, "event: message\ndata: "...)), '\n')
+}
+
+// Event is a server-sent event. Its Data belongs to the receiver.
+type Event struct {
+	Type string // "message" unless the server named another
+	Data []byte
+}
+
+// EventReader reads an event stream as the HTML standard defines it.
+type EventReader struct {
+	LastID string        // what Last-Event-ID should say to resume the stream
+	Retry  time.Duration // how long the server asked us to wait before that
+
+	lines   LineReader
+	id      string
+	started bool
+}
+
+// NewEventReader reads events whose data is at most limit bytes. Call Release when done.
+func NewEventReader(r io.Reader, limit int) *EventReader {
+	return &EventReader{lines: LineReader{window: window{r: r}, limit: limit + len("\uFEFFdata: "), loneCR: true}}
+}
+
+// Release gives the reader's scratch space back for reuse.
+func (r *EventReader) Release() { r.lines.release() }
+
+// Next returns the next event that has data. At the end of the stream it returns
+// io.EOF, or io.ErrUnexpectedEOF if that cuts an event short.
+func (r *EventReader) Next() (Event, error) {
+	var event Event
+	for {
+		line, err := r.lines.Next()
+		if errors.Is(err, io.EOF) && (len(line) > 0 || event.Data != nil) {
+			err = io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			return Event{}, err
+		}
+		if !r.started {
+			r.started, line = true, bytes.TrimPrefix(line, byteOrderMark)
+		}
+		if len(line) > 0 {
+			if r.field(line, &event); len(event.Data) > r.lines.limit-len("\uFEFFdata: ") {
+				return Event{}, ErrTooLarge
+			}
+			continue
+		}
+		if r.LastID = r.id; len(event.Data) > 0 {
+			if event.Type == "" {
+				event.Type = "message"
+			}
+			return event, nil
+		}
+		event = Event{}
+	}
+}
+
+func (r *EventReader) field(line []byte, event *Event) {
+	name, value, _ := bytes.Cut(line, []byte(":"))
+	value = bytes.TrimPrefix(value, []byte(" "))
+	switch string(name) {
+	case "data":
+		if event.Data == nil {
+			event.Data = append([]byte{}, value...)
+		} else {
+			event.Data = append(append(event.Data, '\n'), value...)
+		}
+	case "event":
+		event.Type = intern(value)
+	case "id":
+		if bytes.IndexByte(value, 0) < 0 {
+			r.id = string(value)
+		}
+	case "retry":
+		if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
+			r.Retry = time.Duration(ms) * time.Millisecond
+		}
+	}
+}
