@@ -17,6 +17,12 @@ const (
 	IdentityType = "senler-lead+jwt"
 )
 
+// The signature algorithms. The context is always ES256.
+const (
+	ES256 = "ES256"
+	RS256 = "RS256"
+)
+
 // The variables in which Legate tells a stdio server how to verify its identity tokens.
 const (
 	EnvIssuer   = "LEGATE_ISSUER"
