@@ -1,11 +1,51 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/legate/legate/internal/caller"
+)
+
+// DefaultLibrary is the official MCP registry.
+const DefaultLibrary = "https://registry.modelcontextprotocol.io"
+
+// The transports.
+const (
+	TransportHTTP  = "http"
+	TransportSSE   = "sse"
+	TransportStdio = "stdio"
+)
+
+// The methods of Auth, and the grants of AuthOAuth.
+const (
+	AuthNone   = "none"
+	AuthAPIKey = "api_key"
+	AuthBearer = "bearer"
+	AuthBasic  = "basic"
+	AuthOAuth  = "oauth2"
+
+	GrantCode   = "authorization_code"
+	GrantClient = "client_credentials"
+)
+
+// The carriers and formats of an Identity.
+const (
+	CarrierHeader    = "header"
+	CarrierMeta      = "meta"
+	CarrierArguments = "arguments"
+
+	FormatJWT   = "jwt"
+	FormatPlain = "plain"
+)
+
+// The ways in which a server's first definitions are reviewed.
+const (
+	ReviewManual    = "manual"
+	ReviewFirstSeen = "first_seen"
 )
 
 // Library names the MCP registry to search and import from.
@@ -55,6 +95,9 @@ type Auth struct {
 	TokenURL         string   `yaml:"token_url"`
 }
 
+// ServiceAccount reports whether a holds a credential that serves every caller.
+func (a *Auth) ServiceAccount() bool { return a.Secret != "" || a.Grant == GrantClient }
+
 // Identity makes Legate tell a server who is calling.
 type Identity struct {
 	Carrier    string        `yaml:"carrier"`
@@ -71,33 +114,40 @@ type Identity struct {
 
 // Scope is a scope of the server's own, in place of tools_read and tools_write.
 type Scope struct {
-	Name        string   `yaml:"name"`
-	Description string   `yaml:"description"`
-	Tools       []string `yaml:"tools"`
-	Sensitive   bool     `yaml:"sensitive"`
+	Name        string   `yaml:"name" json:"name"`
+	Description string   `yaml:"description" json:"description"`
+	Tools       []string `yaml:"tools" json:"tools"` // the server's own names, in which * stands for anything
+	Sensitive   bool     `yaml:"sensitive" json:"sensitive,omitempty"`
 }
 
 // Gate makes tools always need approval, whatever the rules say.
 type Gate struct {
-	Tools       []string `yaml:"tools"`
-	Description string   `yaml:"description"`
-	Show        []string `yaml:"show"`
+	Tools       []string `yaml:"tools" json:"tools"`
+	Description string   `yaml:"description" json:"description,omitempty"`
+	Show        []string `yaml:"show" json:"show,omitempty"`
 }
 
 func (c *Config) checkServers() {
-	if c.Library.URL != "" {
-		c.checkURL("library.url", c.Library.URL)
+	if c.Library.URL == "" {
+		c.Library.URL = DefaultLibrary
 	}
+	c.checkURL("library.url", c.Library.URL)
+	byID, byName := map[string]string{}, map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(c.Servers)) {
-		s := c.Servers[name]
-		if (s.URL == "") == (s.Command == "") {
-			c.problem(Path("servers", name), "needs either url or command")
+		s, path := c.Servers[name], Path("servers", name)
+		if err := CheckServerName(name, c.Limits); err != nil {
+			c.problem(path, "%v", err)
 		}
+		if other, taken := byName[strings.ToLower(name)]; taken {
+			c.problem(path, "differs from %s only in letter case", other)
+		}
+		if other, taken := byID[s.ID]; taken && s.ID != "" {
+			c.problem(Path(path, "id"), "is already the id of %s", other)
+		}
+		byID[s.ID], byName[strings.ToLower(name)] = name, name
+		s.Check(name, func(key, message string) { c.problem(strings.TrimSuffix(Path(path, key), "."), "%s", message) })
 		if s.Command != "" {
-			if s.Dir == "" {
-				s.Dir = "."
-			}
-			s.Dir = c.abs(s.Dir)
+			s.Dir = c.abs(cmp.Or(s.Dir, "."))
 		}
 		c.Servers[name] = s
 	}
