@@ -1,0 +1,173 @@
+// Package search ranks tools against a few words, in memory, with BM25F.
+//
+// Each connection has an Index of its own, shared by all callers. A search
+// combines the indexes that one caller reaches, and takes its statistics only
+// from the documents that caller may see, so a hidden tool affects no ranking.
+package search
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Document is the text by which one tool can be found.
+type Document struct {
+	Source      string // the connection's name
+	Name        string
+	Title       string
+	Description string
+	Parameters  string // names and descriptions of the arguments
+}
+
+// A field's weight, and the length in terms at which a match counts exactly that much.
+// The lengths are constants so that an Index does not depend on any other.
+type field struct{ weight, usualLength float32 }
+
+var (
+	sourceField      = field{2, 1}
+	nameField        = field{4, 3}
+	titleField       = field{1.5, 3}
+	descriptionField = field{1, 20}
+	parametersField  = field{0.25, 30}
+)
+
+const (
+	saturation    = 1.5 // BM25's k1
+	lengthPenalty = 0.6 // BM25's b
+	synonymWeight = 0.6
+	maxFieldBytes = 4096
+	maxQueryTerms = 32
+)
+
+type posting struct {
+	document int32
+	strength float32 // saturated frequency, between 0 and 1
+}
+
+// Index holds the terms of a fixed list of documents. It is safe for concurrent use.
+type Index struct {
+	postings map[string][]posting
+}
+
+// NewIndex indexes documents by their position.
+func NewIndex(documents []Document) *Index {
+	index, known := &Index{postings: map[string][]posting{}}, stems{}
+	frequency := map[string]float32{}
+	add := func(f field, text string) {
+		terms := known.terms(text[:min(len(text), maxFieldBytes)])
+		weight := f.weight / (1 - lengthPenalty + lengthPenalty*float32(len(terms))/f.usualLength)
+		for _, term := range terms {
+			frequency[term] += weight
+		}
+	}
+	for i, d := range documents {
+		clear(frequency)
+		add(sourceField, d.Source)
+		add(nameField, d.Name)
+		add(titleField, d.Title)
+		add(descriptionField, d.Description)
+		add(parametersField, d.Parameters)
+		for term, f := range frequency {
+			index.postings[term] = append(index.postings[term], posting{int32(i), f / (f + saturation)})
+		}
+	}
+	return index
+}
+
+// Source is an index and, for each of its documents, whether the caller may see it.
+type Source struct {
+	Index   *Index
+	Visible []bool
+}
+
+// Hit is one document of one source, both by position.
+type Hit struct {
+	Source, Document int
+	score            float32
+}
+
+// Rank returns the best visible documents for query, at most limit, best first.
+// Documents that score the same keep their order.
+func Rank(query string, sources []Source, limit int) []Hit {
+	r := newRanking(sources)
+	terms := stems{}.terms(query[:min(len(query), maxFieldBytes)])
+	terms = terms[:min(len(terms), maxQueryTerms)]
+	slices.Sort(terms)
+	for _, term := range slices.Compact(terms) {
+		// A word and its synonyms are one idea, which counts once, by its best match.
+		clear(r.idea)
+		r.match(term, 1)
+		for _, synonym := range synonyms[term] {
+			r.match(synonym, synonymWeight)
+		}
+		for i, score := range r.idea {
+			r.total[i] += score
+		}
+	}
+	return r.best(limit)
+}
+
+// ranking scores the documents of all sources, laid end to end.
+type ranking struct {
+	sources     []Source
+	visible     int
+	idea, total []float32
+	found       [][]posting // of the current term, by source
+}
+
+func newRanking(sources []Source) *ranking {
+	r, documents := &ranking{sources: sources, found: make([][]posting, len(sources))}, 0
+	for _, s := range sources {
+		documents += len(s.Visible)
+		for _, visible := range s.Visible {
+			if visible {
+				r.visible++
+			}
+		}
+	}
+	r.idea, r.total = make([]float32, documents), make([]float32, documents)
+	return r
+}
+
+func (r *ranking) match(term string, weight float32) {
+	holders := 0
+	for i, s := range r.sources {
+		r.found[i] = s.Index.postings[term]
+		for _, p := range r.found[i] {
+			if s.Visible[p.document] {
+				holders++
+			}
+		}
+	}
+	weight *= float32(math.Log(1 + (float64(r.visible-holders)+0.5)/(float64(holders)+0.5)))
+	scores := r.idea
+	for i, s := range r.sources {
+		for _, p := range r.found[i] {
+			if s.Visible[p.document] {
+				scores[p.document] = max(scores[p.document], weight*p.strength)
+			}
+		}
+		scores = scores[len(s.Visible):]
+	}
+}
+
+func (r *ranking) best(limit int) []Hit {
+	var hits []Hit
+	scores, floor := r.total, float32(0)
+	for i, s := range r.sources {
+		for document, score := range scores[:len(s.Visible)] {
+			if score <= floor {
+				continue
+			}
+			at, _ := slices.BinarySearchFunc(hits, score, func(h Hit, score float32) int {
+				return cmp.Or(cmp.Compare(score, h.score), -1)
+			})
+			if hits = slices.Insert(hits, at, Hit{i, document, score}); len(hits) > limit {
+				floor, hits = hits[limit].score, hits[:limit]
+			}
+		}
+		scores = scores[len(s.Visible):]
+	}
+	return hits
+}
