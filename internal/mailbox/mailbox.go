@@ -1,0 +1,168 @@
+// Package mailbox carries a message to whichever replica is waiting for it.
+//
+// A call lives in one process, but its cancellation or the answer to its
+// question may arrive at any other. A letter for an address that is open here
+// is handed over at once; any other is sealed and left in the database, where
+// every replica with an open address looks several times a second.
+package mailbox
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+)
+
+const (
+	pollInterval = 50 * time.Millisecond
+	letterLife   = 10 * time.Second
+	sealPurpose  = "letter"
+)
+
+// Address names one thing that waits. Owner is the id of a credential, so that
+// no caller can write to another's address. Topic is text that a database accepts.
+type Address struct{ Owner, Topic string }
+
+func (a Address) binding() string { return a.Owner + " " + a.Topic }
+
+// Mailbox is one replica's set of open addresses.
+type Mailbox struct {
+	db    *store.DB
+	vault *vault.Vault
+	id    string
+	seq   atomic.Int64
+
+	mu   sync.Mutex
+	open map[Address]func(body []byte)
+}
+
+// New returns a mailbox that receives from other replicas once Run is called.
+func New(db *store.DB, v *vault.Vault) *Mailbox {
+	return &Mailbox{db: db, vault: v, id: store.NewID("replica"), open: map[Address]func([]byte){}}
+}
+
+// Open has deliver called with each letter to a, in the order that one sender
+// sent them, until Close. deliver must not block. If a is already open here,
+// Open changes nothing and returns false, and Close must not be called.
+func (m *Mailbox) Open(a Address, deliver func(body []byte)) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.open[a] != nil {
+		return false
+	}
+	m.open[a] = deliver
+	return true
+}
+
+// Close stops deliveries to a.
+func (m *Mailbox) Close(a Address) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.open, a)
+}
+
+func (m *Mailbox) receiver(a Address) func([]byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.open[a]
+}
+
+// Send delivers body at most once. A letter that nobody is waiting for is lost.
+func (m *Mailbox) Send(ctx context.Context, to Address, body []byte) error {
+	if deliver := m.receiver(to); deliver != nil {
+		deliver(body)
+		return nil
+	}
+	_, err := m.db.Append(ctx, false, `INSERT INTO letters (sender, seq, owner, topic, body, expires_at) VALUES ($1, $2, $3, $4, $5, $6)`,
+		m.id, m.seq.Add(1), to.Owner, to.Topic, m.vault.Seal(sealPurpose, to.binding(), body), time.Now().Add(letterLife).UnixMilli())
+	if err != nil {
+		return fmt.Errorf("send a letter to another replica: %w", err)
+	}
+	return nil
+}
+
+// Run collects the letters that other replicas leave, until ctx ends.
+func (m *Mailbox) Run(ctx context.Context) {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	failing := false
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		err := m.collect(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			slog.Warn("cannot read letters from other replicas", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+type letter struct {
+	sender string
+	seq    int64
+	to     Address
+}
+
+func (m *Mailbox) collect(ctx context.Context) error {
+	m.mu.Lock()
+	idle := len(m.open) == 0
+	m.mu.Unlock()
+	if idle {
+		return nil
+	}
+	letters, err := store.All(ctx, m.db, func(row store.Row) (l letter, err error) {
+		err = row.Scan(&l.sender, &l.seq, &l.to.Owner, &l.to.Topic)
+		return l, err
+	}, `SELECT sender, seq, owner, topic FROM letters WHERE expires_at > $1 AND sender <> $2 ORDER BY sender, seq`, time.Now().UnixMilli(), m.id)
+	if err != nil {
+		return err
+	}
+	for _, l := range letters {
+		if deliver := m.receiver(l.to); deliver != nil {
+			if err := m.take(ctx, l, deliver); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// take delivers a letter, unless another replica removes it first.
+func (m *Mailbox) take(ctx context.Context, l letter, deliver func([]byte)) error {
+	sealed, err := store.Value[string](m.db.QueryRowContext(ctx, `SELECT body FROM letters WHERE sender = $1 AND seq = $2`, l.sender, l.seq))
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	taken, err := m.db.Append(ctx, false, `DELETE FROM letters WHERE sender = $1 AND seq = $2`, l.sender, l.seq)
+	if body, ok := m.vault.Unseal(sealPurpose, l.to.binding(), sealed); ok && taken == 1 {
+		deliver(body)
+	}
+	return err
+}
+
+// Sweep removes letters that nobody took.
+func (m *Mailbox) Sweep(ctx context.Context, now time.Time) error {
+	for {
+		removed, err := m.db.Append(ctx, false, `DELETE FROM letters WHERE (sender, seq) IN
+			(SELECT sender, seq FROM letters WHERE expires_at <= $1 LIMIT 500)`, now.UnixMilli())
+		if err != nil {
+			return fmt.Errorf("remove old letters: %w", err)
+		}
+		if removed == 0 {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package mailbox
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/store/storetest"
+	"github.com/legate/legate/internal/vault/vaulttest"
+)
+
+func replica(t *testing.T, source string) *Mailbox {
+	db := storetest.Open(t, source)
+	return New(db, vaulttest.Open(t, db))
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func stored(t *testing.T, m *Mailbox) []string {
+	t.Helper()
+	bodies, err := store.All(t.Context(), m.db, store.Value[string], `SELECT body FROM letters`)
+	must(t, err)
+	return bodies
+}
+
+func TestLettersReachTheirAddressOnceAndInOrder(t *testing.T) {
+	storetest.EachSource(t, func(t *testing.T, source string) {
+		here, there := replica(t, source), replica(t, source)
+		mine := Address{"pairing_1", "call 7"}
+		var got []string
+		here.Open(mine, func(body []byte) { got = append(got, string(body)) })
+		if here.Open(mine, func([]byte) { t.Error("a second receiver took the address") }) {
+			t.Error("an open address opened again")
+		}
+
+		must(t, here.Send(t.Context(), mine, []byte("local")))
+		if left := stored(t, here); len(left) != 0 {
+			t.Errorf("a local letter was stored: %v", left)
+		}
+		must(t, there.Send(t.Context(), Address{"pairing_2", "call 7"}, []byte("another caller's")))
+		must(t, there.Send(t.Context(), mine, []byte("first secret")))
+		must(t, there.Send(t.Context(), mine, []byte("second\x00")))
+		if all := strings.Join(stored(t, here), ""); strings.Contains(all, "secret") {
+			t.Errorf("a letter is stored in the clear: %s", all)
+		}
+		must(t, here.collect(t.Context()))
+		must(t, here.collect(t.Context()))
+
+		here.Close(mine)
+		must(t, here.Send(t.Context(), mine, []byte("too late")))
+		if want := []string{"local", "first secret", "second\x00"}; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+
+		must(t, here.Sweep(t.Context(), time.Now().Add(-time.Minute)))
+		if left := stored(t, here); len(left) != 2 {
+			t.Errorf("%d letters are waiting, want 2", len(left))
+		}
+		must(t, here.Sweep(t.Context(), time.Now().Add(time.Minute)))
+		if left := stored(t, here); len(left) != 0 {
+			t.Errorf("%d letters outlived the sweep", len(left))
+		}
+	})
+}
+
+func TestAReaddressedLetterIsNotDelivered(t *testing.T) {
+	storetest.EachSource(t, func(t *testing.T, source string) {
+		here, there := replica(t, source), replica(t, source)
+		here.Open(Address{"victim", "answer"}, func(body []byte) { t.Errorf("delivered %q", body) })
+		must(t, there.Send(t.Context(), Address{"other", "answer"}, []byte("yes")))
+		_, err := there.db.Append(t.Context(), false, `UPDATE letters SET owner = 'victim'`)
+		must(t, err)
+		must(t, here.collect(t.Context()))
+	})
+}

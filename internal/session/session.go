@@ -1,0 +1,130 @@
+// Package session gives clients of the handshake era the session they expect,
+// without tying them to a replica.
+//
+// What the handshake said is sealed into the session id. What a client asks to
+// have remembered later, its log level and subscriptions, is in the database,
+// which an ordinary call never reads. A session id is not a credential: it
+// opens only for the credential that it was issued to.
+package session
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+)
+
+const (
+	sealPurpose      = "mcp session"
+	settingLife      = 30 * 24 * time.Hour
+	logLevel         = "log level" // the name of that setting; a subscription's is the digest of its URI
+	maxSubscriptions = 256
+)
+
+// Session is what one handshake established. A client that sends no session id
+// has the Session with only Owner set.
+type Session struct {
+	Owner        string // the id of the credential
+	ID           string
+	Version      string
+	Capabilities []byte // the client's, as JSON
+}
+
+// Store issues session ids and keeps sessions' settings.
+type Store struct {
+	db    *store.DB
+	vault *vault.Vault
+}
+
+// New returns the store.
+func New(db *store.DB, v *vault.Vault) *Store { return &Store{db, v} }
+
+// Issue returns the Mcp-Session-Id of a new session.
+func (st *Store) Issue(owner, version string, capabilities []byte) string {
+	return st.vault.Seal(sealPurpose, owner, fmt.Appendf(nil, "%s %s %s", store.NewID("s"), version, capabilities))
+}
+
+// Open returns the session behind an id, if it was issued to owner and is unaltered.
+func (st *Store) Open(owner, sealed string) (Session, bool) {
+	plain, ok := st.vault.Unseal(sealPurpose, owner, sealed)
+	id, rest, _ := bytes.Cut(plain, []byte(" "))
+	version, capabilities, _ := bytes.Cut(rest, []byte(" "))
+	return Session{owner, string(id), string(version), capabilities}, ok
+}
+
+func (st *Store) set(ctx context.Context, s Session, name, value string) error {
+	_, err := st.db.Append(ctx, false, `INSERT INTO session_settings (owner, session, name, value, expires_at) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (owner, session, name) DO UPDATE SET value = $4, expires_at = $5`,
+		s.Owner, s.ID, name, value, time.Now().Add(settingLife).UnixMilli())
+	if err != nil {
+		return fmt.Errorf("store a session's setting: %w", err)
+	}
+	return nil
+}
+
+// SetLogLevel remembers the least severe level that the client wants.
+func (st *Store) SetLogLevel(ctx context.Context, s Session, level string) error {
+	return st.set(ctx, s, logLevel, level)
+}
+
+// LogLevel returns what SetLogLevel was given, or "".
+func (st *Store) LogLevel(ctx context.Context, s Session) (string, error) {
+	level, err := store.Value[string](st.db.QueryRowContext(ctx,
+		`SELECT value FROM session_settings WHERE owner = $1 AND session = $2 AND name = $3`, s.Owner, s.ID, logLevel))
+	if errors.Is(err, sql.ErrNoRows) {
+		return "", nil
+	}
+	return level, err
+}
+
+// Subscribe remembers a resource. Its URI may say what someone is reading, so it is stored sealed.
+func (st *Store) Subscribe(ctx context.Context, s Session, uri string) error {
+	name := caller.Digest(s.ID + uri)
+	others, err := store.Value[int](st.db.QueryRowContext(ctx,
+		`SELECT count(*) FROM session_settings WHERE owner = $1 AND session = $2 AND name NOT IN ($3, $4)`, s.Owner, s.ID, logLevel, name))
+	if err != nil {
+		return fmt.Errorf("count a session's subscriptions: %w", err)
+	}
+	if others >= maxSubscriptions {
+		return fault.TooMany.Errorf("a session may subscribe to %d resources; unsubscribe from one first", maxSubscriptions)
+	}
+	return st.set(ctx, s, name, st.vault.Seal(sealPurpose, s.Owner+name, []byte(uri)))
+}
+
+// Unsubscribe forgets a resource.
+func (st *Store) Unsubscribe(ctx context.Context, s Session, uri string) error {
+	_, err := st.db.Append(ctx, false, `DELETE FROM session_settings WHERE owner = $1 AND session = $2 AND name = $3`,
+		s.Owner, s.ID, caller.Digest(s.ID+uri))
+	return err
+}
+
+// Subscriptions returns the URIs that the session is subscribed to.
+func (st *Store) Subscriptions(ctx context.Context, s Session) ([]string, error) {
+	var uris []string
+	err := store.Each(ctx, st.db, func(row store.Row) error {
+		var name, sealed string
+		err := row.Scan(&name, &sealed)
+		if uri, ok := st.vault.Unseal(sealPurpose, s.Owner+name, sealed); ok {
+			uris = append(uris, string(uri))
+		}
+		return err
+	}, `SELECT name, value FROM session_settings WHERE owner = $1 AND session = $2 AND name <> $3`, s.Owner, s.ID, logLevel)
+	return uris, err
+}
+
+// Sweep forgets settings made more than a month ago.
+func (st *Store) Sweep(ctx context.Context, now time.Time) error {
+	_, err := st.db.Append(ctx, false, `DELETE FROM session_settings WHERE (owner, session, name) IN
+		(SELECT owner, session, name FROM session_settings WHERE expires_at <= $1 LIMIT 2000)`, now.UnixMilli())
+	if err != nil {
+		return fmt.Errorf("remove old session settings: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/store/storetest"
+	"github.com/legate/legate/internal/vault/vaulttest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAnIDOpensOnlyForItsOwner(t *testing.T) {
+	db := storetest.Open(t, storetest.SQLite(t))
+	st := New(db, vaulttest.Open(t, db))
+	id := st.Issue("mine", "2025-06-18", []byte(`{"roots": {}}`))
+	if s, ok := st.Open("mine", id); !ok || s.Version != "2025-06-18" || string(s.Capabilities) != `{"roots": {}}` {
+		t.Errorf("opened as %+v, %v", s, ok)
+	}
+	if _, ok := st.Open("another", id); ok {
+		t.Error("a borrowed id opened")
+	}
+	if _, ok := st.Open("mine", id[:len(id)-4]); ok {
+		t.Error("a cut id opened")
+	}
+}
+
+func TestSettingsBelongToOneSession(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		ctx, st := t.Context(), New(db, vaulttest.Open(t, db))
+		mine, other := Session{Owner: "a", ID: "1"}, Session{Owner: "a", ID: "2"}
+		check := func(s Session, wantLevel string, wantURIs ...string) {
+			t.Helper()
+			level, err := st.LogLevel(ctx, s)
+			must(t, err)
+			uris, err := st.Subscriptions(ctx, s)
+			must(t, err)
+			if level != wantLevel || !slices.Equal(uris, wantURIs) {
+				t.Errorf("got %q %q, want %q %q", level, uris, wantLevel, wantURIs)
+			}
+		}
+		must(t, st.SetLogLevel(ctx, mine, "debug"))
+		must(t, st.SetLogLevel(ctx, mine, "error"))
+		for _, uri := range []string{"file:///a\x00", "file:///a\x00", "file:///b"} {
+			must(t, st.Subscribe(ctx, mine, uri))
+		}
+		must(t, st.Unsubscribe(ctx, mine, "file:///b"))
+		must(t, st.Sweep(ctx, time.Now()))
+		check(mine, "error", "file:///a\x00")
+		check(other, "")
+
+		for i := range maxSubscriptions {
+			must(t, st.Subscribe(ctx, other, fmt.Sprint("file:///", i)))
+		}
+		if err := st.Subscribe(ctx, other, "file:///more"); !errors.Is(err, fault.TooMany) {
+			t.Errorf("past the limit: %v", err)
+		}
+		must(t, st.Sweep(ctx, time.Now().Add(settingLife+time.Minute)))
+		check(mine, "")
+	})
+}
