@@ -34,6 +34,7 @@ type Config struct {
 	Metrics        Metrics   `yaml:"metrics"`
 	Tracing        Tracing   `yaml:"tracing"`
 	SignIn         SignIn    `yaml:"sign_in"`
+	Pairing        Pairing   `yaml:"pairing"`
 	Directory      `yaml:",inline"`
 	Organizations  []Organization    `yaml:"organizations"`
 	Library        Library           `yaml:"library"`
@@ -92,10 +93,11 @@ func (n *Network) UnmarshalText(text []byte) error {
 
 func defaults() *Config {
 	return &Config{
-		Listen: DefaultListen,
-		Limits: DefaultLimits(),
-		Log:    Log{Level: "info", Format: "text"},
-		SignIn: SignIn{Passwords: true},
+		Listen:  DefaultListen,
+		Limits:  DefaultLimits(),
+		Log:     Log{Level: "info", Format: "text"},
+		SignIn:  SignIn{Passwords: true},
+		Pairing: DefaultPairing(),
 	}
 }
 
@@ -153,6 +155,7 @@ func (c *Config) check() {
 	c.oneOf("log.format", &c.Log.Format, "text", "json")
 	c.checkLimits()
 	c.checkPeople()
+	c.checkPairing()
 	c.checkServers()
 	c.checkAudit()
 }
