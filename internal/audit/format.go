@@ -1,0 +1,243 @@
+package audit
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A batch's id holds its chain's number above its place in that chain.
+const (
+	placeBits  = 40
+	adminChain = 0
+)
+
+func firstBatch(chain int64) int64 { return chain << placeBits }
+func chainOf(batch int64) int64    { return batch >> placeBits }
+func placeOf(batch int64) int64    { return batch & (1<<placeBits - 1) }
+
+// ref locates a record: its batch, and how many entries precede it there.
+type ref struct {
+	batch int64
+	index int
+}
+
+func (r ref) String() string {
+	return fmt.Sprintf("%d-%d-%d", chainOf(r.batch), placeOf(r.batch), r.index)
+}
+
+// link is one batch of a chain. The hash before a chain's first batch is empty.
+type link struct {
+	ID   int64  `json:"id"`
+	Hash []byte `json:"hash"`
+}
+
+// start returns the link that precedes a chain's first batch.
+func start(chain int64) link { return link{ID: firstBatch(chain) - 1} }
+
+// next returns the link of the batch that follows l with these entries.
+func (l link) next(entries []byte) link {
+	h := sha256.New()
+	h.Write(l.Hash)
+	var id [8]byte
+	binary.BigEndian.PutUint64(id[:], uint64(l.ID+1))
+	h.Write(id[:])
+	h.Write(entries)
+	return link{ID: l.ID + 1, Hash: h.Sum(nil)}
+}
+
+// A batch is a run of entries, each a tag, a four-byte length and a body.
+// Numbers in a body are varints, and texts are a length and bytes.
+const (
+	tagCall       = 'c' // time, duration, then callTexts
+	tagChange     = 'a' // time, duration, then changeTexts
+	tagOutcome    = 'o' // the call's batch and index, duration, outcome, result
+	tagOpening    = 'n' // JSON: the link of a new chain's first batch
+	tagCheckpoint = 'k' // a signed checkpoint
+	tagSeal       = 's' // JSON: the seal of an index segment
+
+	entryHeader = 5
+)
+
+// The longest texts that are kept. Longer ones are cut and end in an ellipsis.
+const (
+	maxText    = 1 << 10
+	maxPayload = 16 << 10 // arguments, a result, or the detail of a change
+)
+
+// callTexts lists a call's stored texts in order. The last is the payload.
+func (r *Record) callTexts() [18]*string {
+	return [...]*string{
+		&r.Org, &r.Subject, (*string)(&r.Trust), (*string)(&r.Via), &r.Credential, &r.Agent, (*string)(&r.Outcome),
+		&r.Method, &r.Connection, &r.ConnectionID, &r.Tool, &r.Fingerprint, &r.ArgsSHA256,
+		&r.Team, &r.Rule, &r.Approval, &r.Reason, &r.Arguments,
+	}
+}
+
+// changeTexts is callTexts for an administrative change.
+func (r *Record) changeTexts() [10]*string {
+	return [...]*string{
+		&r.Org, &r.Subject, (*string)(&r.Trust), (*string)(&r.Via), &r.Credential, &r.Agent, (*string)(&r.Outcome),
+		&r.Action, &r.Target, &r.Detail,
+	}
+}
+
+func appendRecord(dst []byte, r *Record) []byte {
+	if r.Kind == KindChange {
+		texts := r.changeTexts()
+		return appendTexts(dst, tagChange, r, texts[:])
+	}
+	texts := r.callTexts()
+	return appendTexts(dst, tagCall, r, texts[:])
+}
+
+func appendTexts(dst []byte, tag byte, r *Record, texts []*string) []byte {
+	at := len(dst)
+	dst = append(dst, tag, 0, 0, 0, 0)
+	dst = appendNumber(appendNumber(dst, r.Time.UnixMicro()), r.DurationMicros)
+	for _, text := range texts[:len(texts)-1] {
+		dst = appendText(dst, *text, maxText)
+	}
+	return closeEntry(appendText(dst, *texts[len(texts)-1], maxPayload), at)
+}
+
+func appendOutcome(dst []byte, call ref, outcome Outcome, took time.Duration, result string) []byte {
+	at := len(dst)
+	dst = append(dst, tagOutcome, 0, 0, 0, 0)
+	dst = appendNumber(appendNumber(appendNumber(dst, call.batch), int64(call.index)), took.Microseconds())
+	return closeEntry(appendText(appendText(dst, string(outcome), maxText), result, maxPayload), at)
+}
+
+func newEntry(tag byte, body []byte) []byte {
+	return closeEntry(append([]byte{tag, 0, 0, 0, 0}, body...), 0)
+}
+
+// closeEntry fills in the length of the entry that begins at dst[at].
+func closeEntry(dst []byte, at int) []byte {
+	binary.BigEndian.PutUint32(dst[at+1:], uint32(len(dst)-at-entryHeader))
+	return dst
+}
+
+func appendNumber(dst []byte, n int64) []byte { return binary.AppendUvarint(dst, uint64(n)) }
+
+func appendText(dst []byte, text string, limit int) []byte {
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "…"
+	}
+	return append(appendNumber(dst, int64(len(text))), text...)
+}
+
+var errDamaged = errors.New("the audit record is damaged: run `legate audit verify`")
+
+// reader takes values off the front of stored bytes. Once it has run out it is
+// broken, and returns zero values.
+type reader struct {
+	rest   string
+	broken bool
+}
+
+func (r *reader) take(n int64) string {
+	if n < 0 || n > int64(len(r.rest)) {
+		r.rest, r.broken = "", true
+		return ""
+	}
+	text := r.rest[:n]
+	r.rest = r.rest[n:]
+	return text
+}
+
+func (r *reader) number() int64 {
+	var n uint64
+	for i := 0; i < len(r.rest) && i < binary.MaxVarintLen64; i++ {
+		n |= uint64(r.rest[i]&0x7f) << (7 * i)
+		if r.rest[i] < 0x80 {
+			r.rest = r.rest[i+1:]
+			return int64(n)
+		}
+	}
+	r.rest, r.broken = "", true
+	return 0
+}
+
+func (r *reader) text() string { return r.take(r.number()) }
+
+func (r *reader) uint32() uint32 {
+	b := r.take(4)
+	if b == "" {
+		return 0
+	}
+	return uint32(b[0])<<24 | uint32(b[1])<<16 | uint32(b[2])<<8 | uint32(b[3])
+}
+
+func (r *reader) err() error {
+	if r.broken {
+		return errDamaged
+	}
+	return nil
+}
+
+// entry is one item of a batch.
+type entry struct {
+	ref  ref
+	tag  byte
+	body string
+}
+
+func (e entry) isRecord() bool { return e.tag == tagCall || e.tag == tagChange }
+
+// eachEntry calls fn for the entries of one batch, in order.
+func eachEntry(batch int64, entries string, fn func(entry) error) error {
+	r := reader{rest: entries}
+	for index := 0; r.rest != ""; index++ {
+		tag := r.take(1)[0]
+		body := r.take(int64(r.uint32()))
+		if r.broken {
+			return errDamaged
+		}
+		if err := fn(entry{ref{batch, index}, tag, body}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// record decodes a call or a change. Its texts share the batch's memory.
+func (e entry) record() (*Record, error) {
+	r := reader{rest: e.body}
+	rec := &Record{ref: e.ref, Kind: KindCall, Time: time.UnixMicro(r.number()).UTC(), DurationMicros: r.number()}
+	if e.tag == tagChange {
+		rec.Kind = KindChange
+		for _, text := range rec.changeTexts() {
+			*text = r.text()
+		}
+		return rec, r.err()
+	}
+	for _, text := range rec.callTexts() {
+		*text = r.text()
+	}
+	if rec.Outcome == "" {
+		rec.Outcome = Unknown
+	}
+	return rec, r.err()
+}
+
+// ending is a decoded outcome entry.
+type ending struct {
+	call    ref
+	micros  int64
+	outcome Outcome
+	result  string
+}
+
+func (e entry) ending() (ending, error) {
+	r := reader{rest: e.body}
+	end := ending{ref{r.number(), int(r.number())}, r.number(), Outcome(r.text()), r.text()}
+	return end, r.err()
+}
+
+func (end ending) applyTo(r *Record) {
+	r.Outcome, r.DurationMicros, r.Result = end.outcome, end.micros, end.result
+}

@@ -1,0 +1,292 @@
+package audit
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/legate/legate/internal/store"
+)
+
+const (
+	commitTimeout = 5 * time.Second        // how long a stalled database may hold a call
+	outcomeDelay  = 10 * time.Millisecond  // how long an outcome waits for a batch to ride
+	syncInterval  = 500 * time.Millisecond // how long SQLite may leave a batch unsynced
+	maxBatch      = 512                    // records in one batch
+	maxDoubts     = 1024
+	anyPosition   = -1 // writes a batch whatever the change log's head
+)
+
+// Log records this process's calls on a chain of its own, which it opens at the first one.
+type Log struct {
+	db      *store.DB
+	timeout time.Duration
+
+	mu       sync.Mutex
+	filling  *batch // the batch that the next call joins
+	outcomes []byte // entries waiting for a batch
+	running  int    // calls committed and not yet finished
+	flusher  *time.Timer
+	closed   bool
+
+	// turn is held by whoever writes a batch, and guards the fields below.
+	turn     chan struct{}
+	head     link           // its ID is zero until the chain is opened
+	doubts   map[string]int // by hash, the sizes of batches after head that failed, yet may be stored
+	unsynced bool
+	syncedAt time.Time
+}
+
+// batch is the calls that share one commit. The first of them writes it.
+type batch struct {
+	position int64
+	durable  bool
+	entries  []byte
+	records  int
+
+	ctx context.Context // ends when the batch is written or has taken too long
+	id  int64
+	err error
+}
+
+// errWritten ends a batch's context once its id and err can be read.
+var errWritten = errors.New("written")
+
+// NewLog returns a log that has written nothing yet.
+func NewLog(db *store.DB) *Log {
+	return &Log{db: db, timeout: commitTimeout, turn: make(chan struct{}, 1), doubts: map[string]int{}}
+}
+
+// Commit stores r, and only if it returns nil may the call be sent or its
+// refusal be given. It returns store.ErrStale, having stored nothing, if
+// position is no longer the change log's head. With durable set the record
+// survives a power cut; without, it survives the process and is synced within a
+// second. Others share the commit, so it ends by its own deadline, not by ctx's.
+func (l *Log) Commit(ctx context.Context, r *Record, position int64, durable bool) error {
+	var finish context.CancelCauseFunc
+	l.mu.Lock()
+	b := l.filling
+	if b == nil || b.position != position || b.records == maxBatch {
+		b = &batch{position: position, entries: make([]byte, 0, 512+len(l.outcomes))}
+		b.ctx, finish = context.WithCancelCause(context.WithoutCancel(ctx))
+		l.filling = b
+	}
+	index := b.records
+	b.records++
+	b.entries = appendRecord(b.entries, r)
+	b.durable = b.durable || durable
+	busy := l.running > 0
+	l.mu.Unlock()
+
+	if finish != nil {
+		deadline := time.AfterFunc(l.timeout, func() { finish(context.DeadlineExceeded) })
+		b.err = l.lead(b, busy)
+		deadline.Stop()
+		finish(errWritten)
+	} else if <-b.ctx.Done(); !errors.Is(context.Cause(b.ctx), errWritten) {
+		return l.stalled()
+	}
+	if b.err != nil {
+		return b.err
+	}
+	if r.Outcome == "" {
+		r.ref = ref{b.id, index}
+		l.mu.Lock()
+		l.running++
+		l.mu.Unlock()
+	}
+	return nil
+}
+
+func (l *Log) stalled() error {
+	return fmt.Errorf("write the audit record: the database did not answer within %s", l.timeout)
+}
+
+// lead waits for its turn, lets the batch grow while other calls are about, and writes it.
+func (l *Log) lead(b *batch, busy bool) error {
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-b.ctx.Done():
+	}
+	l.mu.Lock()
+	for seen := 0; busy && b.records > seen; {
+		seen = b.records
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
+	}
+	if l.filling == b {
+		l.filling = nil
+	}
+	l.mu.Unlock()
+	if b.ctx.Err() != nil {
+		return l.stalled()
+	}
+	err := l.write(b)
+	switch {
+	case err == nil || errors.Is(err, store.ErrStale):
+		return err
+	case b.ctx.Err() != nil:
+		return l.stalled()
+	}
+	return fmt.Errorf("write the audit record: %w", err)
+}
+
+// write stores b together with the outcomes that are waiting. The caller holds the turn.
+func (l *Log) write(b *batch) error {
+	l.mu.Lock()
+	own := len(b.entries)
+	b.entries, l.outcomes = append(b.entries, l.outcomes...), l.outcomes[:0]
+	l.mu.Unlock()
+
+	err := l.insert(b)
+	if err == nil {
+		if l.unsynced = !b.durable && !l.db.Postgres(); !l.unsynced {
+			l.syncedAt = time.Now()
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		// If the batch was stored after all, these are stored twice, and readers take the first.
+		l.outcomes = append(l.outcomes, b.entries[own:]...)
+	}
+	if l.unsynced {
+		l.flushSoon(outcomeDelay)
+	}
+	return err
+}
+
+// insert appends b to the chain with the one statement that also checks its position.
+func (l *Log) insert(b *batch) error {
+	if l.head.ID == 0 {
+		head, err := openChain(b.ctx, l.db)
+		if err != nil {
+			return err
+		}
+		l.head = head
+	}
+	next := l.head.next(b.entries)
+	n, err := l.db.Append(b.ctx, b.durable, `INSERT INTO audit_batches (id, hash, entries) SELECT $1, $2, $3
+		WHERE $4 IN (`+store.Head+`, -1) ON CONFLICT DO NOTHING`, next.ID, next.Hash, b.entries, b.position)
+	if err != nil {
+		if len(l.doubts) < maxDoubts {
+			l.doubts[string(next.Hash)] = b.records
+		}
+		return err
+	}
+	if n == 0 {
+		if err := l.passOver(b.ctx, next.ID); err != nil {
+			return err
+		}
+		return l.insert(b)
+	}
+	b.id, l.head = next.ID, next
+	clear(l.doubts)
+	return nil
+}
+
+// passOver explains an insert that stored nothing. If the place is free, the
+// position was stale. Otherwise an earlier insert was stored although its
+// answer was lost, and the chain goes on from there.
+func (l *Log) passOver(ctx context.Context, id int64) error {
+	taken := link{ID: id}
+	err := l.db.QueryRowContext(ctx, `SELECT hash FROM audit_batches WHERE id = $1`, id).Scan(&taken.Hash)
+	if errors.Is(err, sql.ErrNoRows) {
+		return store.ErrStale
+	}
+	if err != nil {
+		return err
+	}
+	records, ours := l.doubts[string(taken.Hash)]
+	clear(l.doubts)
+	if !ours {
+		slog.Error("the audit chain holds a batch that this process did not write; starting another", "chain", chainOf(id), "batch", placeOf(id))
+		l.head = link{}
+		return nil
+	}
+	l.head = taken
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for index := range records { // their Commit failed, so none of them was sent
+		l.outcomes = appendOutcome(l.outcomes, ref{id, index}, Failed, 0, "")
+	}
+	l.flushSoon(outcomeDelay)
+	return nil
+}
+
+// Finish notes how a committed call ended. It does not wait: the outcome rides a later batch.
+func (l *Log) Finish(r *Record, outcome Outcome, took time.Duration) {
+	if r.ref == (ref{}) {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.outcomes = appendOutcome(l.outcomes, r.ref, outcome, took, r.Result)
+	r.ref = ref{}
+	l.running--
+	l.flushSoon(outcomeDelay)
+}
+
+// flushSoon arranges for a flush unless one is due already. The caller holds mu.
+func (l *Log) flushSoon(delay time.Duration) {
+	if l.flusher != nil || l.closed {
+		return
+	}
+	l.flusher = time.AfterFunc(delay, func() {
+		err := l.flush(context.Background(), false)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.flusher = nil
+		if errors.Is(err, errUnsynced) || err == nil && len(l.outcomes) > 0 {
+			l.flushSoon(outcomeDelay)
+		} else if err != nil {
+			slog.Warn("cannot write the outcomes of calls; trying again", "error", err)
+			l.flushSoon(time.Second)
+		}
+	})
+}
+
+var errUnsynced = errors.New("not synced yet")
+
+// flush writes the waiting outcomes, and syncs if that is due or asked for.
+func (l *Log) flush(ctx context.Context, sync bool) error {
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return l.stalled()
+	}
+	sync = sync || time.Since(l.syncedAt) >= syncInterval
+	l.mu.Lock()
+	waiting := len(l.outcomes) > 0
+	l.mu.Unlock()
+	if waiting || sync && l.unsynced {
+		if err := l.write(&batch{ctx: ctx, position: anyPosition, durable: sync, entries: []byte{}}); err != nil {
+			return err
+		}
+	}
+	if l.unsynced {
+		return errUnsynced
+	}
+	return nil
+}
+
+// Close writes and syncs what is waiting. Call it once calls have drained.
+func (l *Log) Close(ctx context.Context) error {
+	l.mu.Lock()
+	l.closed = true
+	if l.flusher != nil {
+		l.flusher.Stop()
+	}
+	l.mu.Unlock()
+	return l.flush(ctx, true)
+}
