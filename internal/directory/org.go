@@ -1,0 +1,211 @@
+package directory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/store"
+)
+
+// defaultName is what the first organization, and each organization's first project, are called.
+const defaultName = "default"
+
+// Org is an organization. Nothing in one is visible from another.
+type Org struct {
+	ID             string `json:"id"`
+	Name           string `json:"name"`
+	DefaultProject string `json:"defaultProject"`
+	PairingEnabled bool   `json:"pairingEnabled" doc:"Whether people may pair new outside agents."`
+	Default        bool   `json:"default" doc:"Whether this is the organization meant when none is named."`
+	Declared       bool   `json:"declared" doc:"Whether the configuration file declares it."`
+	Disabled       bool   `json:"disabled"`
+}
+
+// OrgChange holds the fields of an organization to change.
+type OrgChange struct {
+	Name           *string `json:"-"` // only the operator may
+	PairingEnabled *bool   `json:"pairingEnabled,omitempty"`
+	Disabled       *bool   `json:"-"` // only the operator may
+}
+
+func loadOrgs(ctx context.Context, q store.Querier, where *store.Where) ([]*Org, error) {
+	return store.All(ctx, q, func(row store.Row) (*Org, error) {
+		o := &Org{}
+		return o, row.Scan(&o.ID, &o.Name, &o.DefaultProject, &o.PairingEnabled, &o.Default, &o.Declared, &o.Disabled)
+	}, `SELECT id, name, default_project, pairing_enabled, is_default, declared, disabled FROM organizations t`+where.String(), where.Args...)
+}
+
+func findDefaultOrg(ctx context.Context, q store.Querier) (*Org, error) {
+	return find(ctx, q, loadOrgs, "organization", defaultName, where("t.is_default"))
+}
+
+func ensureDefaultOrg(ctx context.Context, db *store.DB) (string, error) {
+	o, err := findDefaultOrg(ctx, db)
+	if errors.Is(err, fault.NotFound) {
+		o, err = write(ctx, db, func(tx *store.Tx) (*Org, error) {
+			if o, err := findDefaultOrg(ctx, tx); !errors.Is(err, fault.NotFound) {
+				return o, err // another process was first
+			}
+			o := &Org{Name: defaultName, Default: true}
+			return o, insertOrg(ctx, tx, o)
+		})
+	}
+	if err != nil {
+		return "", err
+	}
+	return o.ID, nil
+}
+
+// insertOrg stores a new organization with its default project.
+func insertOrg(ctx context.Context, tx *store.Tx, o *Org) error {
+	o.ID, o.DefaultProject, o.PairingEnabled = store.NewID("org"), store.NewID("prj"), true
+	if err := saveOrg(ctx, tx, o); err != nil {
+		return err
+	}
+	return savePlace(ctx, tx, &Place{ID: o.DefaultProject, Org: o.ID, Level: caller.LevelProject, Parent: o.ID, Name: defaultName})
+}
+
+func saveOrg(ctx context.Context, tx *store.Tx, o *Org) (err error) {
+	if o.Name, err = cleanName(o.Name); err != nil {
+		return err
+	}
+	same, err := loadOrgs(ctx, tx, named(o.Name).And("t.id <> ?", o.ID))
+	if err != nil {
+		return err
+	}
+	if len(same) > 0 {
+		return fault.Conflict.Errorf("the name %q is taken", o.Name)
+	}
+	_, err = tx.Exec(ctx, `INSERT INTO organizations (id, name, name_key, is_default, default_project, pairing_enabled, declared, disabled)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+		ON CONFLICT (id) DO UPDATE SET name = $2, name_key = $3, pairing_enabled = $6, declared = $7, disabled = $8`,
+		o.ID, o.Name, Fold(o.Name), o.Default, o.DefaultProject, o.PairingEnabled, o.Declared, o.Disabled)
+	if err != nil {
+		return fmt.Errorf("save organization: %w", err)
+	}
+	return tx.Changed(ctx, KindOrg, o.ID)
+}
+
+// updateOrg stores and records the difference between two states of an organization.
+func updateOrg(ctx context.Context, tx *store.Tx, c *caller.Caller, old, o *Org) error {
+	if *old == *o {
+		return nil
+	}
+	if err := saveOrg(ctx, tx, o); err != nil {
+		return err
+	}
+	if old.Disabled != o.Disabled {
+		if err := changedPeople(ctx, tx, `SELECT id FROM people WHERE org = $1`, o.ID); err != nil {
+			return err
+		}
+	}
+	var d diff
+	d.add("name", old.Name, o.Name)
+	d.add("pairing", old.PairingEnabled, o.PairingEnabled)
+	d.add("declared", old.Declared, o.Declared)
+	d.add("disabled", old.Disabled, o.Disabled)
+	return record(ctx, tx, c, "organization.update", o.ID, d.about(o.Name))
+}
+
+// diff words a change for the audit log.
+type diff []string
+
+func (d *diff) add(field string, old, now any) {
+	if old != now {
+		*d = append(*d, fmt.Sprintf("%s %#v to %#v", field, old, now))
+	}
+}
+
+func (d *diff) about(name string) string {
+	if len(*d) == 0 {
+		return name
+	}
+	return name + ": " + strings.Join(*d, ", ")
+}
+
+// DefaultOrg returns the id of the organization that is meant when none is named.
+func (s *Service) DefaultOrg() string { return s.defaultOrg }
+
+// Org returns the organization with this id, or nil.
+func (s *Service) Org(id string) *Org { return s.orgs.Get(id) }
+
+// FindOrg returns an organization by name or id, and the default one for "".
+func (s *Service) FindOrg(ctx context.Context, q store.Querier, nameOrID string) (*Org, error) {
+	if nameOrID == "" {
+		return findDefaultOrg(ctx, q)
+	}
+	return find(ctx, q, loadOrgs, "organization", nameOrID, named(nameOrID))
+}
+
+// Orgs lists every organization for the operator, and for anyone else their own.
+func (s *Service) Orgs(c *caller.Caller, page store.Page) (store.List[*Org], error) {
+	var visible []*Org
+	for _, o := range s.orgs.All() {
+		if c.IsOperator() || o.ID == c.Org {
+			visible = append(visible, o)
+		}
+	}
+	return store.Slice(page, visible, func(o *Org) string { return Fold(o.Name) })
+}
+
+// CreateOrg adds an organization, which only the operator may do.
+func (s *Service) CreateOrg(ctx context.Context, c *caller.Caller, name string) (*Org, error) {
+	if !c.IsOperator() {
+		return nil, fault.Forbidden.Errorf("only the operator can create an organization")
+	}
+	return write(ctx, s.db, func(tx *store.Tx) (*Org, error) { return createOrg(ctx, tx, &Org{Name: name}) })
+}
+
+func createOrg(ctx context.Context, tx *store.Tx, o *Org) (*Org, error) {
+	if err := insertOrg(ctx, tx, o); err != nil {
+		return nil, err
+	}
+	return o, record(ctx, tx, caller.Operator(o.ID), "organization.create", o.ID, o.Name)
+}
+
+// UpdateOrg changes the caller's organization.
+func (s *Service) UpdateOrg(ctx context.Context, c *caller.Caller, change OrgChange) (*Org, error) {
+	if err := c.RequireAdmin("change the organization"); err != nil {
+		return nil, err
+	}
+	return write(ctx, s.db, func(tx *store.Tx) (*Org, error) {
+		old, err := s.FindOrg(ctx, tx, c.Org)
+		if err != nil {
+			return nil, err
+		}
+		o := *old
+		set(&o.Name, change.Name)
+		set(&o.PairingEnabled, change.PairingEnabled)
+		set(&o.Disabled, change.Disabled)
+		switch {
+		case o.Name == old.Name && o.Disabled == old.Disabled:
+		case !c.IsOperator():
+			// The file refers to organizations by name, and a refusal would reveal the others' names.
+			return nil, fault.Forbidden.Errorf("only the operator can rename or disable an organization")
+		case o.Declared:
+			return nil, errDeclared("the organization")
+		case o.Default && o.Disabled:
+			return nil, fault.Conflict.Errorf("the default organization cannot be disabled")
+		}
+		return &o, updateOrg(ctx, tx, c, old, &o)
+	})
+}
+
+func set[T any](field, value *T) {
+	if value != nil {
+		*field = *value
+	}
+}
+
+// OrgIDs returns the id of every organization.
+func (s *Service) OrgIDs() []string {
+	var ids []string
+	for _, o := range s.orgs.All() {
+		ids = append(ids, o.ID)
+	}
+	return ids
+}

@@ -1,0 +1,241 @@
+package directory
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/store"
+)
+
+// Status says whether a person may act, and if not, why.
+type Status string
+
+// The statuses of a person.
+const (
+	StatusActive    Status = "active"
+	StatusDisabled  Status = "disabled"  // by an admin or the operator, or with the whole organization
+	StatusSuspended Status = "suspended" // the identity provider no longer vouches for them
+	StatusWithdrawn Status = "withdrawn" // the file declared them and no longer does
+	StatusRemoved   Status = "removed"   // for good; only old records still name them
+)
+
+// Person is a member of one organization.
+type Person struct {
+	ID        string      `json:"id"`
+	Org       string      `json:"organization"`
+	Email     string      `json:"email"`
+	Name      string      `json:"name"`
+	Role      caller.Role `json:"role" enum:"owner,admin,member"`
+	Status    Status      `json:"status" enum:"active,disabled,suspended,withdrawn"`
+	Active    bool        `json:"active"`
+	Declared  bool        `json:"declared" doc:"Whether the configuration file declares this person."`
+	Teams     []string    `json:"teams" doc:"Team ids."`
+	Channels  []string    `json:"channels" doc:"Channel ids."`
+	CreatedAt time.Time   `json:"createdAt"`
+
+	// IdPSubject is the identity provider's name for the person, once they are linked to it.
+	IdPSubject string `json:"idpSubject,omitempty"`
+
+	// TokenVersion rises whenever all of the person's credentials must stop
+	// working. A credential is good only under the version it was made at.
+	TokenVersion int64 `json:"-"`
+
+	flags flags
+}
+
+// flags are the separate reasons for a person to be inactive.
+type flags struct {
+	disabled, suspended, withdrawn, removed, orgDisabled bool
+}
+
+// settle derives the status from the flags.
+func (p *Person) settle() {
+	switch {
+	case p.flags.removed:
+		p.Status = StatusRemoved
+	case p.flags.disabled || p.flags.orgDisabled:
+		p.Status = StatusDisabled
+	case p.flags.withdrawn:
+		p.Status = StatusWithdrawn
+	case p.flags.suspended:
+		p.Status = StatusSuspended
+	default:
+		p.Status = StatusActive
+	}
+	p.Active = p.Status == StatusActive
+}
+
+func (p *Person) activeOwner() bool { return p.Active && p.Role == caller.Owner }
+
+// PersonFilter narrows a list of people.
+type PersonFilter struct {
+	Query  string // part of the email or name
+	Role   caller.Role
+	Status Status
+	Place  string // the id of a team or channel
+}
+
+// loadPeople reads people and their memberships in one statement, and so at one moment.
+func loadPeople(ctx context.Context, q store.Querier, where *store.Where) ([]*Person, error) {
+	var people []*Person
+	byID := map[string]*Person{}
+	err := store.Each(ctx, q, func(row store.Row) error {
+		p := &Person{Teams: []string{}, Channels: []string{}}
+		var place string
+		var level caller.Level
+		err := row.Scan(&p.ID, &p.Org, &p.Email, &p.Name, &p.Role, &p.TokenVersion, &p.IdPSubject, &p.Declared, store.Time(&p.CreatedAt),
+			&p.flags.disabled, &p.flags.suspended, &p.flags.withdrawn, &p.flags.removed, &p.flags.orgDisabled, &place, &level)
+		if err != nil {
+			return err
+		}
+		if byID[p.ID] == nil {
+			p.settle()
+			byID[p.ID], people = p, append(people, p)
+		}
+		switch p = byID[p.ID]; level {
+		case caller.LevelTeam:
+			p.Teams = insertSorted(p.Teams, place)
+		case caller.LevelChannel:
+			p.Channels = insertSorted(p.Channels, place)
+		}
+		return nil
+	}, `SELECT t.id, t.org, t.email, t.name, t.role, t.token_version, t.idp_subject, t.declared, t.created_at,
+			t.disabled, t.suspended, t.withdrawn, t.email_key IS NULL, o.disabled, coalesce(p.id, ''), coalesce(p.level, '')
+		FROM people t JOIN organizations o ON o.id = t.org
+		LEFT JOIN memberships m ON m.person = t.id
+		LEFT JOIN places p ON p.id = m.place AND NOT p.disabled`+where.String(), where.Args...)
+	return people, err
+}
+
+func insertSorted(ids []string, id string) []string {
+	if i, found := slices.BinarySearch(ids, id); !found {
+		return slices.Insert(ids, i, id)
+	}
+	return ids
+}
+
+// changedPeople logs a change to each person whose id the query returns.
+func changedPeople(ctx context.Context, tx *store.Tx, query string, args ...any) error {
+	ids, err := store.All(ctx, tx, store.Value[string], query, args...)
+	if err != nil {
+		return err
+	}
+	return tx.Changed(ctx, KindPerson, ids...)
+}
+
+func (p *Person) clean() (err error) {
+	if p.Email, err = cleanEmail(p.Email); err != nil {
+		return err
+	}
+	if p.Name, err = CleanLabel("name", p.Name); err != nil {
+		return err
+	}
+	if !p.Role.Valid() {
+		return fault.Field("role", "the role must be owner, admin or member")
+	}
+	p.settle()
+	return nil
+}
+
+func savePerson(ctx context.Context, tx *store.Tx, p *Person) error {
+	same, err := store.All(ctx, tx, store.Value[string], `SELECT id FROM people WHERE email_key = $1 AND id <> $2`, p.Email, p.ID)
+	if err != nil {
+		return err
+	}
+	if len(same) > 0 {
+		return &fault.Error{Kind: fault.Conflict, Field: "email", Message: p.Email + " already has an account"}
+	}
+	_, err = tx.Exec(ctx, `INSERT INTO people (id, org, email, email_key, name, role, token_version, idp_subject, declared, disabled, suspended, withdrawn, created_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+		ON CONFLICT (id) DO UPDATE SET email = $3, email_key = $4, name = $5, role = $6, token_version = $7, idp_subject = $8,
+			declared = $9, disabled = $10, suspended = $11, withdrawn = $12`,
+		p.ID, p.Org, p.Email, key(p.Email, p.flags.removed), p.Name, string(p.Role), p.TokenVersion, p.IdPSubject,
+		p.Declared, p.flags.disabled, p.flags.suspended, p.flags.withdrawn, store.Time(&p.CreatedAt))
+	if err != nil {
+		return fmt.Errorf("save person: %w", err)
+	}
+	return tx.Changed(ctx, KindPerson, p.ID)
+}
+
+func createPerson(ctx context.Context, tx *store.Tx, c *caller.Caller, p *Person) error {
+	p.ID, p.Org, p.TokenVersion, p.CreatedAt = store.NewID("usr"), c.Org, 1, time.Now()
+	if err := p.clean(); err != nil {
+		return err
+	}
+	if err := savePerson(ctx, tx, p); err != nil {
+		return err
+	}
+	return record(ctx, tx, c, "user.create", p.ID, p.Email+" as "+string(p.Role))
+}
+
+// updatePerson stores and records the difference, if any, between two states of a person.
+func updatePerson(ctx context.Context, tx *store.Tx, c *caller.Caller, action string, old, p *Person) error {
+	if err := p.clean(); err != nil {
+		return err
+	}
+	var d diff
+	d.add("email", old.Email, p.Email)
+	d.add("name", old.Name, p.Name)
+	d.add("role", old.Role, p.Role)
+	d.add("status", old.Status, p.Status)
+	d.add("declared", old.Declared, p.Declared)
+	d.add("provider subject", old.IdPSubject, p.IdPSubject)
+	if len(d) == 0 && old.flags == p.flags && old.TokenVersion == p.TokenVersion {
+		return nil
+	}
+	if err := savePerson(ctx, tx, p); err != nil {
+		return err
+	}
+	return record(ctx, tx, c, action, p.ID, d.about(p.Email))
+}
+
+// Person returns the person with this id, whatever their status, or nil.
+func (s *Service) Person(id string) *Person { return s.people.Get(id) }
+
+func addressed(ref string) *store.Where {
+	return where("t.email_key IS NOT NULL AND (t.id = ? OR t.email_key = ?)", ref, Fold(ref))
+}
+
+// FindPerson returns a person of org, active or not, by email or id.
+func (s *Service) FindPerson(ctx context.Context, q store.Querier, org, emailOrID string) (*Person, error) {
+	return find(ctx, q, loadPeople, "person", emailOrID, addressed(emailOrID).And("t.org = ?", org))
+}
+
+// FindAnyone is FindPerson in every organization, for sign-in and the operator's commands.
+func (s *Service) FindAnyone(ctx context.Context, q store.Querier, emailOrID string) (*Person, error) {
+	return find(ctx, q, loadPeople, "person", emailOrID, addressed(emailOrID))
+}
+
+// People lists the organization's people by email.
+func (s *Service) People(c *caller.Caller, filter PersonFilter, page store.Page) (store.List[*Person], error) {
+	if err := c.RequireAdmin("list people"); err != nil {
+		return store.List[*Person]{}, err
+	}
+	query := Fold(filter.Query)
+	visible := slices.DeleteFunc(s.people.All(), func(p *Person) bool {
+		return p.Org != c.Org || p.flags.removed ||
+			filter.Role != "" && p.Role != filter.Role ||
+			filter.Status != "" && p.Status != filter.Status ||
+			filter.Place != "" && !slices.Contains(p.Teams, filter.Place) && !slices.Contains(p.Channels, filter.Place) ||
+			!matches(query, p.Email, p.Name)
+	})
+	return store.Slice(page, visible, func(p *Person) string { return p.Email })
+}
+
+// GetPerson returns anyone in the organization to an admin, and to a member only themselves.
+func (s *Service) GetPerson(ctx context.Context, c *caller.Caller, emailOrID string) (*Person, error) {
+	if !isSelf(c, emailOrID) {
+		if err := c.RequireAdmin("see other people"); err != nil {
+			return nil, err
+		}
+	}
+	return s.FindPerson(ctx, s.db, c.Org, emailOrID)
+}
+
+func isSelf(c *caller.Caller, ref string) bool {
+	return c.IsPerson() && (ref == c.Person || Fold(ref) == c.Email)
+}
