@@ -1,0 +1,129 @@
+// Package attest signs the tokens that tell an upstream server who is calling,
+// and keeps and publishes the keys.
+//
+// One key signs the context of every connection. Each connection that asks for
+// an identity has a key of its own, so that a token for one server is worth
+// nothing at another. A key is either supplied by the operator, and then lives
+// in this process's memory alone, or made by Legate and sealed in the vault.
+package attest
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+	"github.com/legate/legate/verify"
+)
+
+// Deps is what a Service needs.
+type Deps struct {
+	DB         *store.DB
+	Vault      *vault.Vault
+	PublicURL  string
+	Getenv     func(name string) string // reads EnvSigningKey and EnvVerificationKeys
+	DefaultOrg string                   // the keys belong to the deployment, which this organization's admins manage
+	Now        func() time.Time         // the default is time.Now
+}
+
+// Service signs tokens. It is safe for concurrent use.
+type Service struct {
+	deps    Deps
+	held    *store.Mirror[ring] // by server id
+	scratch sync.Pool           // of *scratch
+
+	verification []jose.JSONWebKey // published beside the context's own keys
+	supplied     sync.Map          // server id → *signer
+}
+
+// contextID stands for the context where a server id is expected.
+const contextID = ""
+
+// New loads the keys, and makes the context's if there is none. It fails rather
+// than start without a key that can sign.
+func New(ctx context.Context, deps Deps) (*Service, error) {
+	if deps.Now == nil {
+		deps.Now = time.Now
+	}
+	s := &Service{deps: deps}
+	supplied, err := parseSigningKey(deps.Getenv(EnvSigningKey))
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", EnvSigningKey, err)
+	}
+	if s.verification, err = parseVerificationKeys(deps.Getenv(EnvVerificationKeys), supplied); err != nil {
+		return nil, fmt.Errorf("%s %w", EnvVerificationKeys, err)
+	}
+	leadKey, err := deps.Vault.Key(ctx, "lead id")
+	if err != nil {
+		return nil, err
+	}
+	s.scratch.New = func() any { return &scratch{lead: hmac.New(sha256.New, leadKey)} }
+	if s.held, err = store.NewMirror(ctx, deps.DB, changeKind, s.loadRings); err != nil {
+		return nil, err
+	}
+	if supplied != nil {
+		s.supplied.Store(contextID, supplied)
+		return s, nil
+	}
+	return s, s.hold(ctx, contextID, verify.ES256)
+}
+
+// Key says which key signs a connection's identity tokens.
+type Key struct {
+	ServerID string
+	Alg      string
+
+	// Set if the operator supplies the key. The id defaults to the key's RFC 7638 thumbprint.
+	KeyID      string
+	PrivateKey string // PKCS#8 PEM
+}
+
+// Ensure checks a connection's supplied key, or makes it one if it has none,
+// and publishes it. It must not be called inside a Write.
+func (s *Service) Ensure(ctx context.Context, k Key) error {
+	if k.PrivateKey != "" {
+		key, err := k.parse()
+		if err == nil {
+			s.supplied.Store(k.ServerID, key)
+		}
+		return err
+	}
+	if err := s.hold(ctx, k.ServerID, k.Alg); err != nil {
+		return err
+	}
+	s.supplied.Delete(k.ServerID)
+	return nil
+}
+
+func (s *Service) suppliedKey(serverID string) *signer {
+	value, _ := s.supplied.Load(serverID)
+	key, _ := value.(*signer)
+	return key
+}
+
+// identitySigner returns the key that k asks for. It leaves memory only for a connection's first token.
+func (s *Service) identitySigner(ctx context.Context, k Key, now time.Time) (*signer, error) {
+	if k.PrivateKey != "" {
+		if key := s.suppliedKey(k.ServerID); key != nil && key.source == k {
+			return key, nil
+		}
+		// The file was reloaded while this call was under way, or is being reloaded.
+		return k.parse()
+	}
+	if key := s.held.Get(k.ServerID).signer(k.Alg, now); key != nil {
+		return key, nil
+	}
+	if err := s.hold(ctx, k.ServerID, k.Alg); err != nil {
+		return nil, err
+	}
+	if key := s.held.Get(k.ServerID).signer(k.Alg, s.deps.Now()); key != nil {
+		return key, nil
+	}
+	return nil, fmt.Errorf("connection %s has no %s key that can sign", k.ServerID, k.Alg)
+}
