@@ -1,22 +1,90 @@
 package config
 
-import "time"
+import (
+	"encoding/base64"
+	"slices"
+	"strings"
+	"time"
+)
 
 // Audit governs the record.
 type Audit struct {
 	Retention time.Duration `yaml:"retention"` // zero keeps records for ever
+	Arguments bool          `yaml:"arguments"` // keep each call's arguments, not only their hash
+	Results   bool          `yaml:"results"`
 }
 
 // Webhook is an address that hears of approvals, decisions and changed tools.
 type Webhook struct {
-	URL    string   `yaml:"url"`
-	Secret string   `yaml:"secret"`
-	Format string   `yaml:"format"` // standard or slack
-	Events []string `yaml:"events"` // empty means all
+	URL          string   `yaml:"url"`
+	Secret       string   `yaml:"secret"`
+	Format       string   `yaml:"format"`
+	Events       []string `yaml:"events"`       // all of them if the file names none
+	Organization string   `yaml:"organization"` // empty for the default one
+}
+
+// The formats of a webhook.
+const (
+	WebhookStandard = "standard"
+	WebhookSlack    = "slack"
+)
+
+// The events that a webhook can hear of.
+const (
+	EventApprovalRequested = "approval.requested"
+	EventApprovalDecided   = "approval.decided"
+	EventApprovalExpired   = "approval.expired"
+	EventToolsChanged      = "tools.changed"
+)
+
+const minWebhookKey = 16 // bytes
+
+// Key returns the bytes that sign deliveries: what follows whsec_ in base64,
+// or any other secret as it is written. It is empty if there is no valid secret.
+func (w *Webhook) Key() []byte {
+	encoded, standard := strings.CutPrefix(w.Secret, "whsec_")
+	if !standard {
+		return []byte(w.Secret)
+	}
+	key, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return nil
+	}
+	return key
 }
 
 func (c *Config) checkAudit() {
-	for i, hook := range c.Webhooks {
-		c.checkURL(Path("webhooks", i, "url"), hook.URL)
+	if c.Audit.Retention != 0 && c.Audit.Retention < time.Hour {
+		c.problem("audit.retention", "must be at least 1h, such as 2160h for 90 days; leave it out to keep records for ever")
+	}
+	for i := range c.Webhooks {
+		c.checkWebhook(i)
+	}
+}
+
+func (c *Config) checkWebhook(i int) {
+	hook, at := &c.Webhooks[i], func(key ...any) string { return Path(append([]any{"webhooks", i}, key...)...) }
+	if !c.Unset(at("url")) {
+		c.checkURL(at("url"), hook.URL)
+		same := func(other Webhook) bool {
+			return other.URL == hook.URL && strings.EqualFold(other.Organization, hook.Organization)
+		}
+		if slices.ContainsFunc(c.Webhooks[:i], same) {
+			c.problem(at("url"), "is already the address of another webhook; list all its events in one")
+		}
+	}
+	if hook.Format == "" {
+		hook.Format = WebhookStandard
+	}
+	c.oneOf(at("format"), &hook.Format, WebhookStandard, WebhookSlack)
+	if needed := hook.Format == WebhookStandard || hook.Secret != ""; needed && len(hook.Key()) < minWebhookKey && !c.Unset(at("secret")) {
+		c.problem(at("secret"), "must be at least %d bytes, best written as whsec_ and the output of `openssl rand -base64 32`", minWebhookKey)
+	}
+	events := []string{EventApprovalRequested, EventApprovalDecided, EventApprovalExpired, EventToolsChanged}
+	for j := range hook.Events {
+		c.oneOf(at("events", j), &hook.Events[j], events...)
+	}
+	if len(hook.Events) == 0 {
+		hook.Events = events
 	}
 }

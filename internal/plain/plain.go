@@ -1,0 +1,54 @@
+// Package plain makes text from users and upstreams show as what it is.
+package plain
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Hidden reports whether r draws nothing, moves the cursor or reorders what follows.
+func Hidden(r rune) bool {
+	return !unicode.IsPrint(r) || r >= utf8.RuneSelf && unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+// Visible writes hidden characters, line breaks among them, as JSON escapes, and
+// bytes that are not UTF-8 as U+FFFD. The result is safe in a terminal and in a
+// TEXT column, and compact JSON stays JSON of the same value.
+func Visible(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, Hidden) {
+		return text
+	}
+	var b strings.Builder
+	for _, r := range text {
+		if !Hidden(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+// Cut returns the first limit characters of text, and whether there were more.
+func Cut(text string, limit int) (string, bool) {
+	for i := range text {
+		if limit--; limit < 0 {
+			return text[:i], true
+		}
+	}
+	return text, false
+}
+
+// Line is Visible for at most limit characters of text. It ends in an ellipsis if there were more.
+func Line(text string, limit int) string {
+	text, cut := Cut(text, limit)
+	if cut {
+		text += "…"
+	}
+	return Visible(text)
+}

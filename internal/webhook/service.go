@@ -1,0 +1,138 @@
+package webhook
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/egress"
+	"github.com/legate/legate/internal/store"
+)
+
+// Deps is what webhooks need.
+type Deps struct {
+	DB        *store.DB
+	Directory *directory.Service
+	Egress    *egress.Egress
+}
+
+// Service delivers events and reports on their delivery.
+type Service struct {
+	db        *store.DB
+	directory *directory.Service
+	client    *http.Client
+	now       func() time.Time
+
+	targets  atomic.Pointer[[]target]
+	draining sync.Map // the ids of the webhooks being delivered to
+}
+
+// target is a webhook as this process's file declares it.
+type target struct {
+	config.Webhook
+	id        string
+	publicURL string
+}
+
+// Hook is what is stored of a webhook.
+type Hook struct {
+	ID     string   `json:"id"`
+	Origin string   `json:"origin" doc:"The scheme and host of its address. The rest may be a secret."`
+	Format string   `json:"format" enum:"standard,slack"`
+	Events []string `json:"events"`
+	org    string
+}
+
+// New returns a service that knows no address until Configure.
+func New(deps Deps) *Service {
+	s := &Service{db: deps.DB, directory: deps.Directory, client: deps.Egress.Trusted(), now: time.Now}
+	s.targets.Store(new([]target))
+	return s
+}
+
+// idOf names a webhook by where it leads, so that changing its secret, format
+// or events keeps its deliveries, and changing its address does not redirect them.
+func idOf(hook config.Webhook) string {
+	return "hook_" + caller.Digest(directory.Fold(hook.Organization) + " " + hook.URL)[:20]
+}
+
+// declaredHooks returns the webhooks of org, or of every organization for "".
+func declaredHooks(ctx context.Context, q store.Querier, org string) ([]Hook, error) {
+	return store.All(ctx, q, func(row store.Row) (h Hook, err error) {
+		err = row.Scan(&h.ID, &h.org, &h.Origin, &h.Format, store.JSON(&h.Events))
+		return h, err
+	}, `SELECT id, org, origin, format, events FROM webhooks WHERE declared AND $1 IN (org, '') ORDER BY origin, id`, org)
+}
+
+// Apply stores which events the file's webhooks want, and retires those it no longer declares.
+func (s *Service) Apply(ctx context.Context, tx *store.Tx, cfg *config.Config) error {
+	stored, err := declaredHooks(ctx, tx, "")
+	if err != nil {
+		return err
+	}
+	for i, declared := range cfg.Webhooks {
+		org, err := s.directory.FindOrg(ctx, tx, declared.Organization)
+		if err != nil {
+			return cfg.Errorf(config.Path("webhooks", i, "organization"), "%v", err)
+		}
+		hook := Hook{ID: idOf(declared), Origin: originOf(declared.URL), Format: declared.Format, Events: declared.Events, org: org.ID}
+		if at := slices.IndexFunc(stored, func(h Hook) bool { return h.ID == hook.ID }); at >= 0 {
+			old := stored[at]
+			stored = slices.Delete(stored, at, at+1)
+			if old.org == hook.org && old.Format == hook.Format && slices.Equal(old.Events, hook.Events) {
+				continue
+			}
+		}
+		if err := save(ctx, tx, hook, true, "webhook.declare"); err != nil {
+			return err
+		}
+	}
+	for _, hook := range stored {
+		if err := save(ctx, tx, hook, false, "webhook.withdraw"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func originOf(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
+}
+
+func save(ctx context.Context, tx *store.Tx, h Hook, declared bool, action string) error {
+	_, err := tx.Exec(ctx, `INSERT INTO webhooks (id, org, origin, format, events, declared) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (id) DO UPDATE SET org = $2, format = $4, events = $5, declared = $6`,
+		h.ID, h.org, h.Origin, h.Format, store.JSON(&h.Events), declared)
+	if err != nil {
+		return err
+	}
+	return audit.Append(ctx, tx, caller.Operator(h.org), audit.Change{Action: action, Target: h.ID, Detail: h.Origin})
+}
+
+// Configure takes the addresses and secrets.
+func (s *Service) Configure(cfg *config.Config) {
+	targets := make([]target, len(cfg.Webhooks))
+	for i, hook := range cfg.Webhooks {
+		targets[i] = target{Webhook: hook, id: idOf(hook), publicURL: cfg.PublicURL}
+	}
+	s.targets.Store(&targets)
+}
+
+// Sweep forgets deliveries a week after their last possible attempt.
+func (s *Service) Sweep(ctx context.Context, now time.Time) error {
+	_, err := s.db.Append(ctx, false, `DELETE FROM webhook_deliveries
+		WHERE id IN (SELECT id FROM webhook_deliveries WHERE give_up_at < $1 LIMIT 1000)`, now.Add(-keepFor).UnixMilli())
+	return err
+}
