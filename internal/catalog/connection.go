@@ -135,7 +135,7 @@ func (c *Connection) ScopeFor(tool string, readOnly bool) (scope string, availab
 		return caller.ScopeWrite, true
 	}
 	for i := range c.Scopes {
-		if s := &c.Scopes[i]; (scope == "" || s.Sensitive) && matchAny(s.Tools, tool) {
+		if s := &c.Scopes[i]; (scope == "" || s.Sensitive) && MatchAny(s.Tools, tool) {
 			if scope = s.Name; s.Sensitive {
 				break
 			}
@@ -148,14 +148,15 @@ func (c *Connection) ScopeFor(tool string, readOnly bool) (scope string, availab
 func (c *Connection) GatesFor(tool string) []config.Gate {
 	var gates []config.Gate
 	for _, gate := range c.Gates {
-		if matchAny(gate.Tools, tool) {
+		if MatchAny(gate.Tools, tool) {
 			gates = append(gates, gate)
 		}
 	}
 	return gates
 }
 
-func matchAny(patterns []string, name string) bool {
+// MatchAny reports whether name fits any of the patterns.
+func MatchAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, name) })
 }
 

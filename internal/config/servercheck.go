@@ -182,13 +182,15 @@ func (k checker) auth(a *Auth) {
 	}
 	k.headerValue("auth.secret", a.Secret)
 	k.only("the method oauth2", map[string]bool{
-		"auth.grant": a.Grant != "", "auth.client_id": a.ClientID != "", "auth.client_secret": a.ClientSecret != "",
+		"auth.grant": a.Grant != "", "auth.registration": a.Registration != "", "auth.client_id": a.ClientID != "", "auth.client_secret": a.ClientSecret != "",
 		"auth.scopes": len(a.Scopes) > 0, "auth.authorization_url": a.AuthorizationURL != "", "auth.token_url": a.TokenURL != "",
 	})
 }
 
 func (k checker) oauth(a *Auth) {
 	k.word("auth.grant", &a.Grant, GrantCode, GrantClient)
+	k.word("auth.registration", &a.Registration, "auto", RegistrationDynamic)
+	k.only("a server without a client_id", map[string]bool{"auth.registration": a.Registration == RegistrationDynamic && a.ClientID != ""})
 	k.address("auth.authorization_url", &a.AuthorizationURL)
 	k.address("auth.token_url", &a.TokenURL)
 	switch {

@@ -30,6 +30,8 @@ const (
 
 	GrantCode   = "authorization_code"
 	GrantClient = "client_credentials"
+
+	RegistrationDynamic = "dynamic"
 )
 
 // The carriers and formats of an Identity.
@@ -90,6 +92,7 @@ type Auth struct {
 	Grant            string   `yaml:"grant"`  // authorization_code, or client_credentials for a service account
 	ClientID         string   `yaml:"client_id"`
 	ClientSecret     string   `yaml:"client_secret"`
+	Registration     string   `yaml:"registration"` // without a client_id: auto, or dynamic to never offer Legate's metadata document
 	Scopes           []string `yaml:"scopes"`
 	AuthorizationURL string   `yaml:"authorization_url"`
 	TokenURL         string   `yaml:"token_url"`
