@@ -39,39 +39,50 @@ type Mailbox struct {
 	id    string
 	seq   atomic.Int64
 
-	mu   sync.Mutex
-	open map[Address]func(body []byte)
+	mu      sync.Mutex
+	open    map[Address]receiver
+	tickets int64
 }
 
 // New returns a mailbox that receives from other replicas once Run is called.
 func New(db *store.DB, v *vault.Vault) *Mailbox {
-	return &Mailbox{db: db, vault: v, id: store.NewID("replica"), open: map[Address]func([]byte){}}
+	return &Mailbox{db: db, vault: v, id: store.NewID("replica"), open: map[Address]receiver{}}
+}
+
+// Slot is an open address.
+type Slot struct {
+	address Address
+	ticket  int64
+}
+
+type receiver struct {
+	deliver func(body []byte)
+	ticket  int64
 }
 
 // Open has deliver called with each letter to a, in the order that one sender
-// sent them, until Close. deliver must not block. If a is already open here,
-// Open changes nothing and returns false, and Close must not be called.
-func (m *Mailbox) Open(a Address, deliver func(body []byte)) bool {
+// sent them, until Close or a later Open of a. deliver must not block.
+func (m *Mailbox) Open(a Address, deliver func(body []byte)) Slot {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.open[a] != nil {
-		return false
-	}
-	m.open[a] = deliver
-	return true
+	m.tickets++
+	m.open[a] = receiver{deliver, m.tickets}
+	return Slot{a, m.tickets}
 }
 
-// Close stops deliveries to a.
-func (m *Mailbox) Close(a Address) {
+// Close stops deliveries to the slot.
+func (m *Mailbox) Close(s Slot) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.open, a)
+	if m.open[s.address].ticket == s.ticket {
+		delete(m.open, s.address)
+	}
 }
 
 func (m *Mailbox) receiver(a Address) func([]byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.open[a]
+	return m.open[a].deliver
 }
 
 // Send delivers body at most once. A letter that nobody is waiting for is lost.

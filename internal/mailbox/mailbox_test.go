@@ -35,10 +35,9 @@ func TestLettersReachTheirAddressOnceAndInOrder(t *testing.T) {
 		here, there := replica(t, source), replica(t, source)
 		mine := Address{"pairing_1", "call 7"}
 		var got []string
-		here.Open(mine, func(body []byte) { got = append(got, string(body)) })
-		if here.Open(mine, func([]byte) { t.Error("a second receiver took the address") }) {
-			t.Error("an open address opened again")
-		}
+		replaced := here.Open(mine, func([]byte) { t.Error("a replaced receiver got a letter") })
+		slot := here.Open(mine, func(body []byte) { got = append(got, string(body)) })
+		here.Close(replaced)
 
 		must(t, here.Send(t.Context(), mine, []byte("local")))
 		if left := stored(t, here); len(left) != 0 {
@@ -53,7 +52,7 @@ func TestLettersReachTheirAddressOnceAndInOrder(t *testing.T) {
 		must(t, here.collect(t.Context()))
 		must(t, here.collect(t.Context()))
 
-		here.Close(mine)
+		here.Close(slot)
 		must(t, here.Send(t.Context(), mine, []byte("too late")))
 		if want := []string{"local", "first secret", "second\x00"}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)

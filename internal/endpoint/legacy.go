@@ -1,0 +1,153 @@
+package endpoint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/mailbox"
+	"github.com/legate/legate/internal/wire"
+)
+
+const (
+	// maxCapabilities keeps a session id, which holds them, within what proxies allow a header.
+	maxCapabilities = 2 << 10
+	// maxAddressedID is the longest request id that can be cancelled or answered.
+	maxAddressedID = 256
+)
+
+// errCancelled ends a request that its client has withdrawn. It gets no response.
+var errCancelled = errors.New("the client cancelled the request")
+
+func (x *exchange) legacy(m wire.Message) {
+	if m.Method == "initialize" && m.IsRequest() {
+		x.initialize(m)
+		return
+	}
+	client, ok := x.legacyClient(m.ID)
+	if !ok {
+		return
+	}
+	if !m.IsRequest() {
+		x.accept(x.receive(m))
+		return
+	}
+	r := x.request(m.Method, m.Params, client)
+	result, err := x.serveLegacy(m.ID, r)
+	x.respond(m.ID, r, result, err)
+}
+
+// legacyClient opens the session, if there is one. It answers a request that it refuses.
+func (x *exchange) legacyClient(id wire.Raw) (gateway.Client, bool) {
+	if sealed := x.header(wire.HeaderSession); sealed != "" {
+		var ok bool
+		if x.session, ok = x.e.sessions.Open(x.session.Owner, sealed); !ok {
+			refusal := wire.Errorf(wire.CodeInvalidRequest, "this session id was not issued to this credential; initialize again")
+			x.reply.finish(http.StatusNotFound, wire.Message{ID: id, Error: refusal})
+			return gateway.Client{}, false
+		}
+	}
+	version := cmp.Or(x.header(wire.HeaderVersion), x.session.Version, wire.BatchVersion)
+	if wire.EraOf(version) == "" {
+		x.reply.finish(http.StatusBadRequest, wire.Message{ID: id, Error: unsupportedVersion(version)})
+		return gateway.Client{}, false
+	}
+	// The upstream is asked for every log message, and notify keeps those that the session wants.
+	return gateway.Client{Version: version, Capabilities: x.session.Capabilities, LogLevel: "debug"}, true
+}
+
+func (x *exchange) initialize(m wire.Message) {
+	client := gateway.Client{Version: m.Params.Text("protocolVersion")}
+	if wire.EraOf(client.Version) != wire.Legacy {
+		client.Version = wire.LegacyVersion
+	}
+	r := x.request(m.Method, m.Params, client)
+	capabilities, err := sessionCapabilities(m.Params)
+	if err != nil {
+		x.respond(m.ID, r, nil, err)
+		return
+	}
+	result, err := x.e.Gateway.Handle(x.r.Context(), r)
+	if err == nil {
+		x.reply.setHeader(wire.HeaderSession, x.e.sessions.Issue(x.session.Owner, client.Version, capabilities))
+		result = append(wire.Object{}.With("protocolVersion", wire.Quote(client.Version)).With("serverInfo", x.e.serverInfo), result...)
+	}
+	x.respond(m.ID, r, result, err)
+}
+
+// sessionCapabilities returns what upstreams are to be told that this client can do.
+func sessionCapabilities(params wire.Object) (wire.Raw, error) {
+	declared, err := wire.ParseObject(params.Get("capabilities"))
+	if err != nil {
+		return nil, wire.Errorf(wire.CodeInvalidParams, "capabilities must be an object")
+	}
+	if extensions := declared.Object("extensions"); extensions != nil {
+		// That extension's results exist only in the modern era.
+		declared = declared.With("extensions", extensions.Without(gateway.TasksExtension).Raw())
+	}
+	for _, kept := range []wire.Object{declared, declared.Without("experimental")} {
+		if raw := kept.Raw(); len(raw) <= maxCapabilities {
+			return raw, nil
+		}
+	}
+	return nil, wire.Errorf(wire.CodeInvalidParams, "capabilities are longer than %d bytes", maxCapabilities)
+}
+
+func (x *exchange) serveLegacy(id wire.Raw, r *gateway.Request) (wire.Object, error) {
+	switch r.Method {
+	case "server/discover", "subscriptions/listen", "tasks/update":
+		return nil, unknownMethod(r.Method)
+	case "initialize":
+		return nil, wire.Errorf(wire.CodeInvalidRequest, "initialize cannot be part of a batch")
+	case "logging/setLevel":
+		return nil, x.setLogLevel(r.Params.Text("level"))
+	}
+	ctx, cancel := context.WithCancelCause(x.r.Context())
+	defer cancel(nil)
+	if len(id) <= maxAddressedID {
+		defer x.e.mail.Close(x.e.mail.Open(x.callAddress(id), func([]byte) { cancel(errCancelled) }))
+	}
+	if x.reply.acceptsEvents {
+		r.Notify = x.notify
+		if len(r.Client.Capabilities) > len("{}") {
+			r.Ask = x.ask
+		}
+	}
+	result, err := x.callLegacy(ctx, r)
+	if ctx.Err() != nil {
+		return nil, errCancelled
+	}
+	return result, err
+}
+
+func (x *exchange) setLogLevel(level string) error {
+	if err := x.confirm(); err != nil {
+		return err
+	}
+	if wire.Severity(level) == 0 {
+		return errLogLevel
+	}
+	return x.e.sessions.SetLogLevel(x.r.Context(), x.session, level)
+}
+
+// callAddress is where the cancellation of one of this session's requests goes.
+func (x *exchange) callAddress(id wire.Raw) mailbox.Address {
+	return mailbox.Address{Owner: x.session.Owner, Topic: "call " + x.session.ID + " " + string(id)}
+}
+
+// receive takes a notification or a response to whichever replica waits for it.
+func (x *exchange) receive(m wire.Message) error {
+	if err := x.confirm(); err != nil {
+		return err
+	}
+	cancelled := m.Params.Get("requestId")
+	switch {
+	case m.IsResponse() && len(m.ID) <= maxAddressedID:
+		return x.e.mail.Send(x.r.Context(), x.answerAddress(m.ID), m.Append(nil))
+	case m.Method == "notifications/cancelled" && len(cancelled) <= maxAddressedID:
+		return x.e.mail.Send(x.r.Context(), x.callAddress(cancelled), nil)
+	}
+	return nil
+}

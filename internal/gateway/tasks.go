@@ -1,0 +1,4 @@
+package gateway
+
+// TasksExtension names the modern era's tasks among capabilities.
+const TasksExtension = "io.modelcontextprotocol/tasks"
