@@ -1,0 +1,80 @@
+// Package run keeps hosts, which are applications that run agents for their own
+// users, and the runs that they open: one agent's work for one subject in one place.
+//
+// A host vouches for who its user is. It does not choose how far that is
+// trusted: Legate derives the trust from the channel type, and gives every
+// subject that is not a person a name that no person can have.
+package run
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+)
+
+// TokenPrefix begins every run's token.
+const TokenPrefix = caller.PrefixAgent + "r"
+
+// The kinds in the change log. A host goes by its name there, and a run by its token's digest.
+const (
+	kindHost = "host"
+	kindRun  = "run"
+)
+
+const cachedRuns = 20_000
+
+// Deps is what a Service needs.
+type Deps struct {
+	DB        *store.DB
+	Vault     *vault.Vault
+	Directory *directory.Service
+	Scopes    func(org string) []caller.Scope // those that exist
+	Now       func() time.Time                // the default is time.Now
+}
+
+// Service manages hosts and runs. It is safe for concurrent use.
+type Service struct {
+	db     *store.DB
+	vault  *vault.Vault
+	dir    *directory.Service
+	scopes func(org string) []caller.Scope
+	now    func() time.Time
+	hosts  *store.Mirror[host]
+	runs   *store.Cache[run]
+}
+
+// New loads the hosts.
+func New(ctx context.Context, deps Deps) (*Service, error) {
+	s := &Service{db: deps.DB, vault: deps.Vault, dir: deps.Directory, scopes: deps.Scopes, now: deps.Now}
+	if s.now == nil {
+		s.now = time.Now
+	}
+	var err error
+	if s.hosts, err = store.NewMirror(ctx, s.db, kindHost, s.loadHosts); err != nil {
+		return nil, err
+	}
+	s.runs, err = store.NewCache(ctx, s.db, kindRun, cachedRuns, func(ctx context.Context, digest string) (*run, error) {
+		return store.One(ctx, s.db, "run", scanRun, selectRuns+` WHERE token_digest = $1`, digest)
+	})
+	return s, err
+}
+
+// Sweep forgets runs that expired more than a day ago. The audit log keeps what they did.
+func (s *Service) Sweep(ctx context.Context, now time.Time) error {
+	const chunk = 500
+	for {
+		n, err := s.db.Append(ctx, false, `DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE expires_at < $1 LIMIT $2)`,
+			now.Add(-24*time.Hour).UnixMilli(), chunk)
+		if err != nil {
+			return fmt.Errorf("prune runs: %w", err)
+		}
+		if n < chunk {
+			return nil
+		}
+	}
+}
