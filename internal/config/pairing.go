@@ -1,15 +1,90 @@
 package config
 
-import "time"
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
 
-// Pairing governs how outside agents are paired.
+// Pairing governs how outside agents get access.
 type Pairing struct {
-	Lifetime time.Duration `yaml:"lifetime"`
+	Lifetime            time.Duration `yaml:"lifetime"`
+	AccessTTL           time.Duration `yaml:"access_ttl"`    // of an access token that can be refreshed
+	RefreshGrace        time.Duration `yaml:"refresh_grace"` // how long a refresh may be repeated
+	MetadataDocuments   bool          `yaml:"metadata_documents"`
+	DynamicRegistration bool          `yaml:"dynamic_registration"`
+	RequestsPerMinute   int           `yaml:"requests_per_minute"` // from one address, to one replica
+	Clients             []OAuthClient `yaml:"clients"`
+}
+
+// OAuthClient is an application that the operator registered in advance.
+type OAuthClient struct {
+	ID           string   `yaml:"id"` // may be a metadata document's address, which is then not fetched
+	Name         string   `yaml:"name"`
+	RedirectURIs []string `yaml:"redirect_uris"`
+	Secret       string   `yaml:"secret"`
 }
 
 // DefaultPairing returns the settings of a file that has none.
-func DefaultPairing() Pairing { return Pairing{Lifetime: 90 * 24 * time.Hour} }
+func DefaultPairing() Pairing {
+	return Pairing{
+		Lifetime:            90 * 24 * time.Hour,
+		AccessTTL:           time.Hour,
+		RefreshGrace:        time.Minute,
+		MetadataDocuments:   true,
+		DynamicRegistration: true,
+		RequestsPerMinute:   120,
+	}
+}
 
 func (c *Config) checkPairing() {
-	within(c, "pairing.lifetime", c.Pairing.Lifetime, time.Second, 365*24*time.Hour)
+	p := c.Pairing
+	within(c, "pairing.lifetime", p.Lifetime, time.Second, 366*24*time.Hour)
+	within(c, "pairing.access_ttl", p.AccessTTL, time.Second, 24*time.Hour)
+	within(c, "pairing.refresh_grace", p.RefreshGrace, 0, 15*time.Minute)
+	within(c, "pairing.requests_per_minute", p.RequestsPerMinute, 1, 10_000_000)
+	for i, client := range p.Clients {
+		path := Path("pairing", "clients", i)
+		switch {
+		case client.ID == "" || strings.ContainsFunc(client.ID, NotVisibleASCII):
+			c.problem(path, "needs an id of ASCII characters without spaces")
+		case slices.ContainsFunc(p.Clients[:i], func(other OAuthClient) bool { return other.ID == client.ID }):
+			c.problem(Path(path, "id"), "is already another client's id")
+		case client.Secret != "" && strings.HasPrefix(client.ID, "https://"):
+			c.problem(Path(path, "secret"), "cannot be set for a client whose id is a metadata document's address")
+		case client.Secret != "" && len(client.Secret) < 16 && !c.Unset(Path(path, "secret")):
+			c.problem(Path(path, "secret"), "must be at least 16 characters long")
+		}
+		for j, uri := range client.RedirectURIs {
+			if err := CheckRedirectURI(uri); err != nil {
+				c.problem(Path(path, "redirect_uris", j), "%v", err)
+			}
+		}
+	}
+}
+
+// NotVisibleASCII reports whether r is a space, a control character or outside ASCII.
+func NotVisibleASCII(r rune) bool { return r <= ' ' || r > '~' }
+
+// CheckRedirectURI says why an authorization code must not be sent to raw, in
+// words that follow its name. It allows HTTPS, HTTP on loopback, and a native
+// application's own scheme (RFC 8252).
+func CheckRedirectURI(raw string) error {
+	u, err := url.Parse(raw)
+	switch {
+	case len(raw) > 1000:
+		return errors.New("must be at most 1,000 characters long")
+	case err != nil || u.Scheme == "" || u.Opaque != "" || strings.ContainsFunc(raw, NotVisibleASCII) || strings.Contains(raw, `\`):
+		return errors.New("must be an absolute address in ASCII")
+	case u.User != nil || strings.ContainsAny(raw, "#*"):
+		return errors.New("must have no user name, fragment or wildcard")
+	}
+	// Browsers handle these schemes themselves, so no application would receive the code.
+	browsers := []string{"about", "blob", "data", "file", "filesystem", "ftp", "javascript", "vbscript", "view-source", "ws", "wss"}
+	if slices.Contains(browsers, u.Scheme) || u.Scheme == "https" && u.Hostname() == "" || u.Scheme == "http" && !IsLoopback(u.Hostname()) {
+		return errors.New("must use HTTPS, HTTP on loopback, or the application's own scheme")
+	}
+	return nil
 }

@@ -1,0 +1,128 @@
+// Package pairing keeps the access that people lend to outside agents, and the
+// three ways to lend it: in a browser (OAuth 2.1), by device code (RFC 8628),
+// and as a token made directly.
+//
+// A pairing is never an identity of its own. It names a person, and yields that
+// person as they are now, narrowed to the pairing's scopes and teams.
+//
+// Every step of every flow is stored, so any replica can take the next one.
+// Tokens, codes and client secrets are stored as SHA-256 only.
+package pairing
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/egress"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+)
+
+// ConsentPath is the console page where a person answers an agent's request.
+// It takes the request's id as "request", or a device's code as "user_code".
+const ConsentPath = "/settings/security"
+
+const (
+	changeKind = "pairing"
+	cacheSize  = 100_000
+)
+
+// Deps is what the service stands on.
+type Deps struct {
+	DB        *store.DB
+	Directory *directory.Service
+	Vault     *vault.Vault
+	Egress    *egress.Egress
+	Scopes    func(org string) []caller.Scope // those that a pairing in org may hold
+	Now       func() time.Time                // defaults to time.Now
+}
+
+// Service makes, checks and ends pairings. Call Configure before anything else.
+type Service struct {
+	deps       Deps
+	db         *store.DB
+	cfg        atomic.Pointer[config.Config]
+	refreshKey []byte
+
+	grants    *store.Cache[grant]
+	admitted  *lru.Cache[[sha256.Size]byte, *admission]
+	documents *lru.Cache[string, document]
+	usage     usage
+}
+
+// New returns the service.
+func New(ctx context.Context, deps Deps) (*Service, error) {
+	if deps.Now == nil {
+		deps.Now = time.Now
+	}
+	s := &Service{deps: deps, db: deps.DB}
+	var err error
+	if s.refreshKey, err = deps.Vault.Key(ctx, "pairing refresh"); err != nil {
+		return nil, err
+	}
+	if s.admitted, err = lru.New[[sha256.Size]byte, *admission](cacheSize); err != nil {
+		return nil, err
+	}
+	if s.documents, err = lru.New[string, document](maxDocuments); err != nil {
+		return nil, err
+	}
+	s.grants, err = store.NewCache(ctx, s.db, changeKind, cacheSize, func(ctx context.Context, id string) (*grant, error) {
+		return loadGrant(ctx, s.db, id)
+	})
+	return s, err
+}
+
+// Configure takes the public address and the pairing settings from the file.
+func (s *Service) Configure(cfg *config.Config) { s.cfg.Store(cfg) }
+
+func (s *Service) settings() *config.Pairing { return &s.cfg.Load().Pairing }
+
+// now has the precision that the database keeps.
+func (s *Service) now() time.Time { return s.deps.Now().UTC().Truncate(time.Millisecond) }
+
+// Code is an OAuth error code. It is itself an error, so errors.Is(err, InvalidGrant) works.
+type Code string
+
+// The codes of RFC 6749, 7591, 8628 and 8707 that Legate answers with.
+const (
+	InvalidRequest          Code = "invalid_request"
+	InvalidClient           Code = "invalid_client"
+	InvalidGrant            Code = "invalid_grant"
+	InvalidScope            Code = "invalid_scope"
+	InvalidTarget           Code = "invalid_target"
+	UnsupportedGrantType    Code = "unsupported_grant_type"
+	UnsupportedResponseType Code = "unsupported_response_type"
+	AccessDenied            Code = "access_denied"
+	InvalidRedirectURI      Code = "invalid_redirect_uri"
+	InvalidClientMetadata   Code = "invalid_client_metadata"
+	AuthorizationPending    Code = "authorization_pending"
+	SlowDown                Code = "slow_down"
+	ExpiredToken            Code = "expired_token"
+	TemporarilyUnavailable  Code = "temporarily_unavailable"
+	ServerError             Code = "server_error"
+)
+
+func (c Code) Error() string { return string(c) }
+
+// Errorf returns an Error with this code.
+func (c Code) Errorf(format string, args ...any) *Error {
+	return &Error{Code: c, Description: fmt.Sprintf(format, args...)}
+}
+
+// Error is a refusal addressed to an OAuth client. Its description holds no secret.
+type Error struct {
+	Code        Code   `json:"error"`
+	Description string `json:"error_description"`
+}
+
+func (e *Error) Error() string { return e.Description }
+
+func (e *Error) Unwrap() error { return e.Code }
