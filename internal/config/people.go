@@ -1,6 +1,15 @@
 package config
 
-import "github.com/legate/legate/internal/caller"
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/legate/legate/internal/caller"
+)
 
 // Directory is the people and places of one organization. At the top of the file it is the default one's.
 type Directory struct {
@@ -34,7 +43,34 @@ type Team struct {
 
 // SignIn says how people sign in.
 type SignIn struct {
-	Passwords bool `yaml:"passwords"`
+	Passwords  bool          `yaml:"passwords"`
+	SessionTTL time.Duration `yaml:"session_ttl"`
+	OIDC       *OIDC         `yaml:"oidc"`
+}
+
+// OIDC is an OpenID Connect provider, which signs in the people of one organization.
+type OIDC struct {
+	Name               string              `yaml:"name"` // on the sign-in button
+	Issuer             string              `yaml:"issuer"`
+	ClientID           string              `yaml:"client_id"`
+	ClientSecret       string              `yaml:"client_secret"`
+	Organization       string              `yaml:"organization"` // empty for the default one
+	Scopes             []string            `yaml:"scopes"`       // beside openid, email and profile
+	GroupsClaim        string              `yaml:"groups_claim"`
+	EmailVerifiedClaim string              `yaml:"email_verified_claim"`
+	AllowedGroups      []string            `yaml:"allowed_groups"` // if any, nobody outside them may sign in
+	SignupDomains      []string            `yaml:"signup_domains"` // a verified email in one gets an account
+	Roles              *RoleGroups         `yaml:"roles"`          // if set, groups alone decide a person's role
+	Teams              map[string][]string `yaml:"teams"`          // groups by team name
+	Recheck            time.Duration       `yaml:"recheck"`
+	UncheckedFor       time.Duration       `yaml:"unchecked_for"` // how long a sign-in counts if it cannot be rechecked
+}
+
+// RoleGroups names the provider's groups that confer each role.
+type RoleGroups struct {
+	Owner  []string `yaml:"owner"`
+	Admin  []string `yaml:"admin"`
+	Member []string `yaml:"member"`
 }
 
 func (c *Config) checkPeople() {
@@ -42,6 +78,47 @@ func (c *Config) checkPeople() {
 	for i, org := range c.Organizations {
 		c.checkUsers(Path("organizations", i, "users"), org.Users)
 	}
+	c.SignIn.SessionTTL = cmp.Or(c.SignIn.SessionTTL, 12*time.Hour)
+	within(c, "sign_in.session_ttl", c.SignIn.SessionTTL, time.Minute, 30*24*time.Hour)
+	if c.SignIn.OIDC != nil {
+		c.checkOIDC(c.SignIn.OIDC)
+	}
+}
+
+func (c *Config) checkOIDC(o *OIDC) {
+	if !SecureURL(o.Issuer) || strings.ContainsAny(o.Issuer, "?#") {
+		c.problem("sign_in.oidc.issuer", "must be the provider's HTTPS issuer, such as https://login.example.com (HTTP is allowed on loopback only)")
+	}
+	if o.ClientID == "" {
+		c.problem("sign_in.oidc.client_id", "is required")
+	}
+	o.Name = cmp.Or(o.Name, "single sign-on")
+	o.GroupsClaim, o.EmailVerifiedClaim = cmp.Or(o.GroupsClaim, "groups"), cmp.Or(o.EmailVerifiedClaim, "email_verified")
+	o.Recheck, o.UncheckedFor = cmp.Or(o.Recheck, 30*time.Minute), cmp.Or(o.UncheckedFor, 24*time.Hour)
+	within(c, "sign_in.oidc.recheck", o.Recheck, 100*time.Millisecond, time.Hour)
+	within(c, "sign_in.oidc.unchecked_for", o.UncheckedFor, time.Minute, 30*24*time.Hour)
+	for i, domain := range o.SignupDomains {
+		if domain == "" || strings.ContainsAny(domain, "@*/ ") {
+			c.problem(Path("sign_in.oidc.signup_domains", i), "must be one whole domain, such as example.com")
+		}
+	}
+	teams := c.Teams
+	if i := slices.IndexFunc(c.Organizations, func(org Organization) bool { return strings.EqualFold(org.Name, o.Organization) }); i >= 0 {
+		teams = c.Organizations[i].Teams
+	} else if o.Organization != "" {
+		c.problem("sign_in.oidc.organization", "must be declared under organizations; leave it out for the default one")
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Teams)) {
+		if !slices.ContainsFunc(teams, func(t Team) bool { return strings.EqualFold(t.Name, name) }) {
+			c.problem(Path("sign_in.oidc.teams", name), "this team is not declared: add it under teams, as {name: %s}", name)
+		}
+	}
+}
+
+// SecureURL reports whether an address is HTTPS, or HTTP on loopback.
+func SecureURL(raw string) bool {
+	u, err := url.Parse(raw)
+	return err == nil && u.Hostname() != "" && u.User == nil && (u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname()))
 }
 
 func (c *Config) checkUsers(path string, users []User) {
