@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/fault"
@@ -172,4 +173,17 @@ func (s *Service) editAgent(ctx context.Context, c *caller.Caller, ref string, e
 		edit(&a)
 		return &a, updateAgent(ctx, tx, c, old, &a)
 	})
+}
+
+// AgentID returns the id by which grants and rules name an agent: a registered
+// one's, found by name or id, or a pairing's own id as it is.
+func (s *Service) AgentID(ctx context.Context, q store.Querier, org, ref string) (string, error) {
+	if strings.HasPrefix(ref, "pair_") && IsID(ref) {
+		return ref, nil
+	}
+	a, err := s.FindAgent(ctx, q, org, ref)
+	if err != nil {
+		return "", err
+	}
+	return a.ID, nil
 }

@@ -51,7 +51,10 @@ func cleanText(field, text string, limit int) (string, error) {
 	return text, nil
 }
 
-var idShape = regexp.MustCompile(`^[a-z]{3}_[a-z2-7]{20}$`)
+var idShape = regexp.MustCompile(`^[a-z]{3,4}_[a-z2-7]{20}$`)
+
+// IsID reports whether text has the shape of an id, such as a person's or a key's.
+func IsID(text string) bool { return idShape.MatchString(text) }
 
 // cleanName checks the name of an organization, place or agent.
 func cleanName(text string) (string, error) {
@@ -63,7 +66,7 @@ func cleanName(text string) (string, error) {
 		return "", fault.Field("name", "a name is required")
 	case strings.ContainsAny(name, "/,"):
 		return "", fault.Field("name", "a name cannot contain a slash or a comma")
-	case idShape.MatchString(Fold(name)):
+	case IsID(Fold(name)):
 		return "", fault.Field("name", "a name cannot look like an id")
 	}
 	return name, nil

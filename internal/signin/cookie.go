@@ -1,0 +1,47 @@
+package signin
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// cookie returns a cookie that scripts cannot read. Over HTTPS its __Host- prefix
+// stops a sibling domain from planting one. SameSite is Lax because agents and
+// providers send people here from other sites; edges refuse cross-origin writes.
+func (s *Service) cookie(name, value string, ttl time.Duration) *http.Cookie {
+	secure := strings.HasPrefix(s.settings.Load().publicURL, "https://")
+	if secure {
+		name = "__Host-" + name
+	}
+	return &http.Cookie{ //nolint:gosec // plain HTTP is possible on loopback only
+		Name: name, Value: value, Path: "/", MaxAge: int(ttl.Seconds()),
+		Secure: secure, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+	}
+}
+
+func (s *Service) readCookie(r *http.Request, name string) string {
+	cookie, err := r.Cookie(s.cookie(name, "", 0).Name)
+	if err != nil {
+		return ""
+	}
+	return cookie.Value
+}
+
+func (s *Service) clearCookie(w http.ResponseWriter, name string) {
+	http.SetCookie(w, s.cookie(name, "", -time.Second))
+}
+
+// maxNext leaves room for the rest of a sealed flow in a cookie's 4,096 bytes.
+const maxNext = 2500
+
+// SafeNext returns where to go after signing in: next if it is a path on this site, otherwise "/".
+func SafeNext(next string) string {
+	u, err := url.Parse(next)
+	if err != nil || len(next) > maxNext || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") ||
+		strings.Contains(u.Path, `\`) || strings.ContainsFunc(next, func(r rune) bool { return r <= ' ' || r > '~' || r == '\\' || r == '"' }) {
+		return "/"
+	}
+	return next
+}

@@ -1,0 +1,211 @@
+package signin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/throttle"
+)
+
+// LinkPath is the page that a sign-in link opens, with its secret in the parameter "token".
+const LinkPath = "/signin/link"
+
+const (
+	invitationTTL = 7 * 24 * time.Hour
+	resetTTL      = 24 * time.Hour // also of the operator's links, which end up in terminals and logs
+)
+
+var linksByAddress = throttle.Rule{Name: "link by address", Limit: 30, Window: 15 * time.Minute}
+
+// Link signs its holder in as one person, once. Legate sends no mail: whoever made it passes it on.
+type Link struct {
+	URL       string    `json:"url"`
+	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+// Invitation is a new person and, unless passwords are off, the link with which they choose one.
+type Invitation struct {
+	directory.Person
+	Link *Link `json:"link,omitempty"`
+}
+
+// LinkOffer is what the page behind a link shows before the link is spent.
+type LinkOffer struct {
+	Email string
+	// Reset is set if the person has a password. Choosing another signs them out everywhere.
+	Reset bool
+	// The operator's link signs a person in without a password if they choose none.
+	PasswordAllowed, PasswordRequired bool
+
+	person   *directory.Person
+	viaAdmin bool
+}
+
+// Invite adds a person and makes their link, both or neither.
+func (s *Service) Invite(ctx context.Context, c *caller.Caller, in directory.NewPerson) (*Invitation, error) {
+	var invitation Invitation
+	err := s.db.Write(ctx, func(tx *store.Tx) error {
+		p, err := s.dir.AddPerson(ctx, tx, c, in)
+		if err != nil {
+			return err
+		}
+		if invitation.Person = *p; s.settings.Load().passwords {
+			invitation.Link, err = s.insertLink(ctx, tx, c, p, invitationTTL)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &invitation, nil
+}
+
+// CreateLink makes an invitation or reset link, which replaces the person's earlier one.
+func (s *Service) CreateLink(ctx context.Context, c *caller.Caller, emailOrID string) (link *Link, err error) {
+	err = s.db.Write(ctx, func(tx *store.Tx) error {
+		p, err := s.linkable(ctx, tx, c, emailOrID)
+		if err != nil {
+			return err
+		}
+		stored, err := passwordOf(ctx, tx, p.ID)
+		if err != nil {
+			return err
+		}
+		ttl := invitationTTL
+		if stored.hash != "" || c.IsOperator() {
+			ttl = resetTTL
+		}
+		link, err = s.insertLink(ctx, tx, c, p, ttl)
+		return err
+	})
+	return link, err
+}
+
+// linkable returns a person if c may hold a link to their account, which is to be able to become them.
+func (s *Service) linkable(ctx context.Context, q store.Querier, c *caller.Caller, ref string) (*directory.Person, error) {
+	p, err := s.dir.Managed(ctx, q, c, ref)
+	if err != nil {
+		return nil, err
+	}
+	if !c.IsOperator() {
+		if err := s.requirePasswords(); err != nil {
+			return nil, err
+		}
+		if p.ID == c.Person {
+			return nil, fault.Forbidden.Errorf("you cannot make a link for yourself: change your password instead")
+		}
+	}
+	if p.IdPSubject != "" {
+		// The provider may make this person an owner at any time.
+		if err := directory.RequireOwner(c, "make a link for someone who signs in through the identity provider"); err != nil {
+			return nil, err
+		}
+	}
+	return p, requireActive(p)
+}
+
+func (s *Service) insertLink(ctx context.Context, tx *store.Tx, c *caller.Caller, p *directory.Person, ttl time.Duration) (*Link, error) {
+	token := caller.NewToken("")
+	link := &Link{URL: s.settings.Load().publicURL + LinkPath + "?token=" + token, ExpiresAt: s.now().Add(ttl).UTC().Truncate(time.Second)}
+	_, err := tx.Exec(ctx, `INSERT INTO signin_links (person, digest, token_version, issuer, expires_at) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (person) DO UPDATE SET digest = $2, token_version = $3, issuer = $4, expires_at = $5`,
+		p.ID, caller.Digest(token), p.TokenVersion, c.Person, link.ExpiresAt.UnixMilli())
+	if err != nil {
+		return nil, fmt.Errorf("save link: %w", err)
+	}
+	return link, record(ctx, tx, c, "link.create", p.ID, p.Email)
+}
+
+// PeekLink says what a link offers without spending it, as mail scanners and chat previews open links too.
+func (s *Service) PeekLink(r *http.Request, token string) (offer *LinkOffer, err error) {
+	err = s.guess(r.Context(), func() error {
+		offer, err = s.offer(r.Context(), s.db, token)
+		return err
+	}, limit{linksByAddress, s.throttle.Address(r)})
+	return offer, err
+}
+
+// offer reads a link. It is good only while whoever made it could make it again,
+// so a link kept since someone was a member is useless once they are an owner.
+func (s *Service) offer(ctx context.Context, q store.Querier, token string) (*LinkOffer, error) {
+	spent := fault.NotFound.Errorf("this link has been used, has expired or was replaced: ask for a new one")
+	type row struct{ person, org, issuer string }
+	link, err := optional(ctx, q, func(r store.Row) (*row, error) {
+		link := &row{}
+		return link, r.Scan(&link.person, &link.org, &link.issuer)
+	}, `SELECT l.person, p.org, l.issuer FROM signin_links l JOIN people p ON p.id = l.person AND p.token_version = l.token_version
+		WHERE l.digest = $1 AND l.expires_at > $2`, caller.Digest(token), s.now().UnixMilli())
+	if err != nil {
+		return nil, fmt.Errorf("read link: %w", err)
+	}
+	if link == nil {
+		return nil, spent
+	}
+	maker := caller.Operator(link.org)
+	if link.issuer != "" {
+		issuer, err := s.dir.FindPerson(ctx, q, link.org, link.issuer)
+		if errors.Is(err, fault.NotFound) || err == nil && !issuer.Active {
+			return nil, spent
+		} else if err != nil {
+			return nil, err
+		}
+		maker = actingAs(issuer)
+	}
+	p, err := s.linkable(ctx, q, maker, link.person)
+	if _, refused := fault.As(err); refused {
+		return nil, spent
+	} else if err != nil {
+		return nil, err
+	}
+	stored, err := passwordOf(ctx, q, p.ID)
+	return &LinkOffer{
+		Email: p.Email, Reset: stored.hash != "", PasswordAllowed: s.settings.Load().passwords, PasswordRequired: !maker.IsOperator(),
+		person: p, viaAdmin: maker.Role == caller.Admin,
+	}, err
+}
+
+// WithLink spends a link, sets the password if one is given, and sets the session
+// cookie. A password that is refused leaves the link unspent.
+func (s *Service) WithLink(w http.ResponseWriter, r *http.Request, token, password string) error {
+	ctx := r.Context()
+	offer, err := s.PeekLink(r, token)
+	if err != nil {
+		return err
+	}
+	var hash string
+	if password != "" || offer.PasswordRequired {
+		if err := s.requirePasswords(); err != nil {
+			return err
+		}
+		if hash, err = s.newHash(ctx, password, offer.Email); err != nil {
+			return err
+		}
+	}
+	method := byLink
+	if offer.PasswordRequired {
+		method = byPassword
+	}
+	return s.signIn(w, r, method, func(tx *store.Tx) (*directory.Person, error) {
+		offer, err := s.offer(ctx, tx, token)
+		if err != nil {
+			return nil, err
+		}
+		p := offer.person
+		if _, err := tx.Exec(ctx, `DELETE FROM signin_links WHERE person = $1`, p.ID); err != nil || hash == "" {
+			return p, err
+		}
+		if offer.Reset {
+			if p, err = s.dir.EndCredentials(ctx, tx, actingAs(p), p.ID); err != nil {
+				return nil, err
+			}
+		}
+		return p, savePassword(ctx, tx, actingAs(p), storedPassword{hash, offer.viaAdmin})
+	})
+}

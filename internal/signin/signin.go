@@ -1,0 +1,174 @@
+// Package signin establishes which person is at a browser or behind an API key.
+//
+// A person gets a session with a password, a one-time link or the organization's
+// OpenID Connect provider. Sessions, keys and links are random tokens, stored as
+// digests. Each is good only while the person is active and their token version is
+// the one it was made at, which is how "sign out everywhere" ends them all at once.
+package signin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/egress"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/throttle"
+	"github.com/legate/legate/internal/vault"
+)
+
+// Deps is what sign-in needs.
+type Deps struct {
+	DB        *store.DB
+	Directory *directory.Service
+	Vault     *vault.Vault
+	Egress    *egress.Egress
+	Throttle  *throttle.Service
+	Log       *slog.Logger
+	Now       func() time.Time // nil means time.Now
+}
+
+// Service signs people in. Configure it before any other use.
+type Service struct {
+	db       *store.DB
+	dir      *directory.Service
+	vault    *vault.Vault
+	egress   *egress.Egress
+	throttle *throttle.Service
+	log      *slog.Logger
+	now      func() time.Time
+	hasher   *hasher
+	settings atomic.Pointer[settings]
+}
+
+type settings struct {
+	publicURL  string
+	passwords  bool
+	sessionTTL time.Duration
+	provider   *provider // nil without one
+}
+
+// New returns the service.
+func New(deps Deps) *Service {
+	s := &Service{
+		db: deps.DB, dir: deps.Directory, vault: deps.Vault, egress: deps.Egress, throttle: deps.Throttle,
+		log: deps.Log, now: deps.Now, hasher: newHasher(),
+	}
+	if s.now == nil {
+		s.now = time.Now
+	}
+	s.dir.OnDisable(s.forgetRefreshToken)
+	return s
+}
+
+// Configure takes the public address and the sign_in section.
+func (s *Service) Configure(cfg *config.Config) {
+	next := &settings{publicURL: cfg.PublicURL, passwords: cfg.SignIn.Passwords, sessionTTL: cfg.SignIn.SessionTTL}
+	if o := cfg.SignIn.OIDC; o != nil {
+		next.provider = newProvider(o, cfg.PublicURL+CallbackPath, s.egress.Declared(o.Issuer), s.now)
+	}
+	s.settings.Store(next)
+}
+
+// Methods says which ways to sign in are on offer.
+type Methods struct {
+	Passwords bool   `json:"passwords"`
+	Provider  string `json:"provider,omitempty" doc:"The identity provider's name, if there is one. A browser signs in with it at /signin/oidc."`
+}
+
+// Methods returns the ways to sign in. It needs no caller, as the sign-in page shows them.
+func (s *Service) Methods() Methods {
+	set := s.settings.Load()
+	m := Methods{Passwords: set.passwords}
+	if set.provider != nil {
+		m.Provider = set.provider.cfg.Name
+	}
+	return m
+}
+
+// Standing says how one person can sign in.
+type Standing struct {
+	HasPassword bool      `json:"hasPassword"`
+	Linked      bool      `json:"linked" doc:"Whether they have signed in through the identity provider."`
+	Rechecked   bool      `json:"rechecked" doc:"Whether Legate holds a token with which to ask the provider about them again."`
+	CheckedAt   time.Time `json:"checkedAt,omitzero" doc:"When the provider last vouched for them."`
+	LinkExpires time.Time `json:"linkExpiresAt,omitzero" doc:"When their unused sign-in link expires."`
+}
+
+// Standing returns how a person can sign in, to themselves or an admin.
+func (s *Service) Standing(ctx context.Context, c *caller.Caller, emailOrID string) (*Standing, error) {
+	p, err := s.dir.GetPerson(ctx, c, emailOrID)
+	if err != nil {
+		return nil, err
+	}
+	st := &Standing{}
+	err = s.db.QueryRowContext(ctx, `SELECT w.person IS NOT NULL, a.person IS NOT NULL, coalesce(a.refresh, '') <> '', a.checked_at, l.expires_at
+		FROM people p LEFT JOIN passwords w ON w.person = p.id LEFT JOIN provider_accounts a ON a.person = p.id
+		LEFT JOIN signin_links l ON l.person = p.id AND l.token_version = p.token_version AND l.expires_at > $2
+		WHERE p.id = $1`, p.ID, s.now().UnixMilli()).
+		Scan(&st.HasPassword, &st.Linked, &st.Rechecked, store.Time(&st.CheckedAt), store.Time(&st.LinkExpires))
+	return st, err
+}
+
+// callerFor completes a person's caller, if a credential made at this token version is still good.
+func (s *Service) callerFor(kind caller.Kind, credential, person string, version int64, expires time.Time) (*caller.Caller, bool) {
+	c, err := s.dir.CallerFor(person, nil)
+	if err != nil || s.dir.Person(person).TokenVersion != version || !s.now().Before(expires) {
+		return nil, false
+	}
+	c.Kind, c.Credential, c.Expires = kind, credential, expires
+	return c, true
+}
+
+// actingAs is the caller that the audit log names for what a person does while signing in.
+func actingAs(p *directory.Person) *caller.Caller {
+	return &caller.Caller{
+		Kind: caller.KindSession, Org: p.Org, Subject: p.ID, Trust: caller.Authenticated,
+		Person: p.ID, Role: p.Role, Email: p.Email, Name: p.Name,
+	}
+}
+
+func record(ctx context.Context, tx *store.Tx, c *caller.Caller, action, target, detail string) error {
+	return audit.Append(ctx, tx, c, audit.Change{Action: action, Target: target, Detail: detail})
+}
+
+// requireActive explains why someone who has proved who they are may not come in.
+func requireActive(p *directory.Person) error {
+	switch p.Status {
+	case directory.StatusActive:
+		return nil
+	case directory.StatusSuspended:
+		return fault.Forbidden.Errorf("the account %s is suspended until it signs in through the identity provider again", p.Email)
+	}
+	return fault.Forbidden.Errorf("the account %s is disabled: an owner or admin can enable it", p.Email)
+}
+
+// optional returns the query's first row, or nil if it has none.
+func optional[T any](ctx context.Context, q store.Querier, scan func(store.Row) (*T, error), query string, args ...any) (*T, error) {
+	item, err := store.One(ctx, q, "row", scan, query, args...)
+	if errors.Is(err, fault.NotFound) {
+		return nil, nil
+	}
+	return item, err
+}
+
+// Sweep deletes a chunk of the sessions, keys, links and passwords that can never work again.
+func (s *Service) Sweep(ctx context.Context, now time.Time) error {
+	for _, table := range []string{"sessions", "api_keys", "signin_links"} {
+		_, err := s.db.Append(ctx, false, `DELETE FROM `+table+` WHERE digest IN (SELECT t.digest FROM `+table+` t JOIN people p ON p.id = t.person
+			WHERE t.expires_at <= $1 OR t.token_version < p.token_version LIMIT 1000)`, now.UnixMilli())
+		if err != nil {
+			return fmt.Errorf("sweep %s: %w", table, err)
+		}
+	}
+	_, err := s.db.Append(ctx, false, `DELETE FROM passwords WHERE person IN (SELECT id FROM people WHERE email_key IS NULL)`)
+	return err
+}
