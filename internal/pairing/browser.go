@@ -22,6 +22,8 @@ type Callback struct {
 	uri    string
 	state  string
 
+	Host string // what to show a person of the address
+
 	// Trusted says that a browser may be sent there before anyone has seen the
 	// address. Anyone can register any site, so doing that for all would make
 	// the gateway an open redirector (RFC 9700, section 4.11.2).
@@ -45,7 +47,18 @@ func (s *Service) Callback(ctx context.Context, clientID, redirectURI, state str
 	if err != nil {
 		return nil, err
 	}
-	return &Callback{client: c, issuer: s.cfg.Load().PublicURL, uri: redirectURI, state: state, Trusted: isLoopback(u) || s.origin(c.id) == Declared}, nil
+	return &Callback{
+		client: c, issuer: s.cfg.Load().PublicURL, uri: redirectURI, state: state,
+		Host: showHost(u), Trusted: isLoopback(u) || s.origin(c.id) == Declared,
+	}, nil
+}
+
+// showHost includes a native application's scheme, since that alone decides who receives the answer.
+func showHost(u *url.URL) string {
+	if u.Scheme == "https" || u.Scheme == "http" {
+		return u.Host
+	}
+	return u.Scheme + "://" + u.Host
 }
 
 // Refusal returns the address that tells the client of an error.

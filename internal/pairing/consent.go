@@ -10,6 +10,7 @@ import (
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/throttle"
 )
 
 const authorizationCodePrefix = "lga1_"
@@ -45,6 +46,20 @@ func (s *Service) Request(ctx context.Context, c *caller.Caller, id string) (*Co
 	return s.consent(c, r), nil
 }
 
+// RequestByCode is Request for the code that a device shows. Wrong guesses are throttled.
+func (s *Service) RequestByCode(ctx context.Context, c *caller.Caller, userCode string) (*Consent, error) {
+	guesses := throttle.Rule{Name: "user code", Limit: 10, Window: requestLifetime}
+	if err := s.deps.Throttle.Take(ctx, guesses, c.Subject); err != nil {
+		return nil, err
+	}
+	r, err := s.unanswered(ctx, s.db, c, "user_code", readUserCode(userCode))
+	if err != nil {
+		return nil, err
+	}
+	s.deps.Throttle.Refund(ctx, guesses, c.Subject)
+	return s.consent(c, r), nil
+}
+
 func (s *Service) unanswered(ctx context.Context, q store.Querier, c *caller.Caller, column, value string) (*request, error) {
 	if !c.IsPerson() {
 		return nil, fault.Forbidden.Errorf("only a person can answer an agent's request for access")
@@ -75,10 +90,7 @@ func (s *Service) consent(c *caller.Caller, r *request) *Consent {
 	if r.method == Device {
 		consent.UserCode = showUserCode(r.userCode.String)
 	} else if u, err := url.Parse(r.redirectURI); err == nil {
-		consent.RedirectHost, consent.Loopback = u.Host, isLoopback(u)
-		if u.Scheme != "https" && u.Scheme != "http" {
-			consent.RedirectHost = u.Scheme + "://" + u.Host
-		}
+		consent.RedirectHost, consent.Loopback = showHost(u), isLoopback(u)
 	}
 	return consent
 }

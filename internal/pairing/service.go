@@ -23,6 +23,7 @@ import (
 	"github.com/legate/legate/internal/directory"
 	"github.com/legate/legate/internal/egress"
 	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/throttle"
 	"github.com/legate/legate/internal/vault"
 )
 
@@ -41,6 +42,7 @@ type Deps struct {
 	Directory *directory.Service
 	Vault     *vault.Vault
 	Egress    *egress.Egress
+	Throttle  *throttle.Service
 	Scopes    func(org string) []caller.Scope // those that a pairing in org may hold
 	Now       func() time.Time                // defaults to time.Now
 }

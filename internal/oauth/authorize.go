@@ -1,0 +1,99 @@
+package oauth
+
+import (
+	"cmp"
+	"html/template"
+	"net/http"
+	"net/url"
+
+	"github.com/legate/legate/internal/pairing"
+)
+
+// authorize checks a request and sends the browser to the consent page. It sets
+// no cookie and issues no code: only a person's answer on that page does.
+func (s *Server) authorize(w http.ResponseWriter, r *http.Request) {
+	c := &call{Request: r, w: w, site: s.site.Load()}
+	h := w.Header()
+	h.Set("Cache-Control", "no-store")
+	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
+	h.Set("X-Frame-Options", "DENY")
+	query, callback, err := s.callback(c)
+	if err != nil {
+		c.showProblem(err, nil)
+		return
+	}
+	page, err := s.start(c, query, callback)
+	if err != nil {
+		c.showProblem(err, callback)
+		return
+	}
+	http.Redirect(w, r, page, http.StatusFound)
+}
+
+func (s *Server) callback(c *call) (url.Values, *pairing.Callback, error) {
+	if err := c.spend(starting); err != nil {
+		return nil, nil, err
+	}
+	query, err := url.ParseQuery(c.URL.RawQuery)
+	if err != nil || len(c.URL.RawQuery) > maxBody {
+		return nil, nil, pairing.InvalidRequest.Errorf("the address's query is malformed, or longer than %d bytes", maxBody)
+	}
+	if len(query["client_id"]) > 1 || len(query["redirect_uri"]) > 1 {
+		return nil, nil, pairing.InvalidRequest.Errorf("client_id and redirect_uri may each be given once")
+	}
+	callback, err := s.deps.Pairings.Callback(c.Context(), query.Get("client_id"), query.Get("redirect_uri"), query.Get("state"))
+	return query, callback, err
+}
+
+func (s *Server) start(c *call, query url.Values, callback *pairing.Callback) (string, error) {
+	if err := cmp.Or(noRepeats(query), require(query, "response_type")); err != nil {
+		return "", err
+	}
+	switch {
+	case query.Get("response_type") != "code":
+		return "", pairing.UnsupportedResponseType.Errorf("response_type must be code")
+	case cmp.Or(query.Get("response_mode"), "query") != "query":
+		return "", pairing.InvalidRequest.Errorf("response_mode must be query")
+	case query.Get("code_challenge") == "" || query.Get("code_challenge_method") != "S256":
+		return "", pairing.InvalidRequest.Errorf("PKCE is required: send code_challenge, with code_challenge_method S256")
+	}
+	ask, err := c.ask(query)
+	if err != nil {
+		return "", err
+	}
+	return s.deps.Pairings.StartBrowser(c.Context(), callback, query.Get("code_challenge"), ask)
+}
+
+var problemPage = template.Must(template.New("").Parse(`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>This app cannot be paired · Legate</title>
+<h1>This app cannot be paired</h1>
+<p>Nothing was shared with it. Its request was refused with <code>{{.Code}}</code>: {{.Description}}.</p>
+{{with .Back}}<p>If you started this yourself and know the address, <a href="{{.}}">tell the app</a> at <code>{{$.Host}}</code>.</p>{{end}}
+</html>
+`))
+
+// showProblem reports an error to the client if the browser may go there unasked, and otherwise to the person.
+func (c *call) showProblem(err error, callback *pairing.Callback) {
+	refusal, status := c.refusal(err)
+	page := struct {
+		*pairing.Error
+		Back template.URL
+		Host string
+	}{Error: refusal}
+	if callback != nil {
+		back := callback.Refusal(refusal)
+		if callback.Trusted {
+			http.Redirect(c.w, c.Request, back, http.StatusFound)
+			return
+		}
+		page.Back, page.Host = template.URL(back), callback.Host //nolint:gosec // a registered address: no scheme that runs script is accepted
+	}
+	c.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	c.w.WriteHeader(status)
+	_ = problemPage.Execute(c.w, page) // only a browser that has gone makes it fail
+}

@@ -1,0 +1,148 @@
+// Package oauth is the HTTP edge of pairing: the OAuth 2.1 and device
+// endpoints, and the documents through which a client discovers them. It reads
+// requests and words answers; every decision is the pairing service's.
+package oauth
+
+import (
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/pairing"
+	"github.com/legate/legate/internal/throttle"
+)
+
+const (
+	authorizePath   = "/mcp/oauth/authorize"
+	tokenPath       = "/mcp/oauth/token" //nolint:gosec // a path
+	registerPath    = "/mcp/oauth/register"
+	revokePath      = "/mcp/oauth/revoke"
+	devicePath      = "/mcp/auth/device"
+	deviceTokenPath = "/mcp/auth/token" //nolint:gosec // a path
+
+	resourceMetadataPath = "/.well-known/oauth-protected-resource"
+	serverMetadataPath   = "/.well-known/oauth-authorization-server"
+	catalogPath          = "/.well-known/ai-catalog.json"
+	cardPath             = "/mcp/server-card"
+
+	maxBody = 32 << 10
+)
+
+// Deps is what the edge stands on.
+type Deps struct {
+	Pairings *pairing.Service
+	Throttle *throttle.Service // says which address a request came from
+	Version  string            // Legate's own, for the server card
+}
+
+// Server answers the OAuth and discovery paths. Call Configure before it serves.
+type Server struct {
+	deps Deps
+	site atomic.Pointer[site]
+}
+
+// New returns the edge.
+func New(deps Deps) *Server { return &Server{deps: deps} }
+
+// Configure takes the addresses and the pairing settings from the file.
+func (s *Server) Configure(cfg *config.Config) { s.site.Store(newSite(cfg, s.deps.Throttle)) }
+
+// Mount adds the edge's paths to mux.
+func (s *Server) Mount(mux *http.ServeMux) {
+	mux.HandleFunc("GET "+authorizePath, s.authorize)
+	mux.Handle(registerPath, s.post(starting, s.register))
+	mux.Handle(devicePath, s.post(starting, s.device))
+	mux.Handle(tokenPath, s.post(continuing, s.token))
+	mux.Handle(deviceTokenPath, s.post(continuing, s.deviceToken))
+	mux.Handle(revokePath, s.post(continuing, s.revoke))
+
+	mux.Handle(resourceMetadataPath, s.publish(jsonType, briefly, s.resourceMetadata))
+	mux.Handle(resourceMetadataPath+"/", s.publish(jsonType, briefly, s.resourceMetadata))
+	mux.Handle(serverMetadataPath, s.publish(jsonType, briefly, s.serverMetadata))
+	mux.Handle(catalogPath, s.publish(catalogType, anHour, s.catalog))
+	mux.Handle(cardPath, s.publish(cardType, anHour, s.card))
+}
+
+// call is one request to the edge.
+type call struct {
+	*http.Request
+	w    http.ResponseWriter
+	site *site
+}
+
+// post makes a handler of an endpoint that takes a small POST from anyone.
+func (s *Server) post(budget budget, handle func(*call) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		c := &call{Request: r, w: w, site: s.site.Load()}
+		h := w.Header()
+		h.Set("Cache-Control", "no-store")
+		h.Set("Pragma", "no-cache")
+		if origin := r.Header["Origin"]; origin != nil {
+			if !c.site.cfg.AdmitsOrigin(origin, r.Host) {
+				c.reply(http.StatusForbidden, pairing.AccessDenied.Errorf("this web page's origin may not call Legate; the operator can add it to allowed_origins"))
+				return
+			}
+			h.Set("Access-Control-Allow-Origin", origin[0])
+			h.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Mcp-Protocol-Version")
+		}
+		if r.Method != http.MethodPost {
+			h.Set("Allow", "POST, OPTIONS")
+			if r.Method == http.MethodOptions {
+				w.WriteHeader(http.StatusNoContent)
+			} else {
+				c.reply(http.StatusMethodNotAllowed, pairing.InvalidRequest.Errorf("use POST"))
+			}
+			return
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+		err := c.spend(budget)
+		if err == nil {
+			err = handle(c)
+		}
+		if err != nil {
+			c.fail(err)
+		}
+	}
+}
+
+func (c *call) reply(status int, body any) {
+	c.w.Header().Set("Content-Type", jsonType)
+	c.w.WriteHeader(status)
+	_ = json.MarshalWrite(c.w, body) // only a client that has gone makes it fail
+}
+
+func (c *call) fail(err error) {
+	refusal, status := c.refusal(err)
+	if refusal.Code == pairing.InvalidClient {
+		status = http.StatusUnauthorized
+		c.w.Header().Set("WWW-Authenticate", `Basic realm="legate"`)
+	}
+	c.reply(status, refusal)
+}
+
+// refusal returns what to tell the client about err.
+func (c *call) refusal(err error) (*pairing.Error, int) {
+	e, ok := errors.AsType[*pairing.Error](err)
+	if !ok {
+		if c.Context().Err() == nil {
+			slog.ErrorContext(c.Context(), "an OAuth request failed", "path", c.URL.Path, "error", err)
+		}
+		return pairing.ServerError.Errorf("the gateway could not complete the request; try again"), http.StatusInternalServerError
+	}
+	// RFC 6749 allows only these characters in a description.
+	e = e.Code.Errorf("%s", strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' || r == '"' || r == '\\' {
+			return '?'
+		}
+		return r
+	}, e.Description))
+	if e.Code == pairing.TemporarilyUnavailable {
+		return e, http.StatusTooManyRequests
+	}
+	return e, http.StatusBadRequest
+}
