@@ -1,8 +1,6 @@
 package config
 
 import (
-	"time"
-
 	"github.com/legate/legate/internal/caller"
 )
 
@@ -17,17 +15,17 @@ type Placement struct {
 type Policy struct {
 	Name      string `yaml:"name"`
 	Placement `yaml:",inline"`
-	Who       Who           `yaml:"who"`
-	Tools     []string      `yaml:"tools"`
-	Prompts   []string      `yaml:"prompts"`
-	Resources []string      `yaml:"resources"`
-	When      string        `yaml:"when"`
-	Effect    string        `yaml:"effect"`
-	Reason    string        `yaml:"reason"`
-	Approvers Approvers     `yaml:"approvers"`
-	Expires   time.Duration `yaml:"expires"`
-	Show      []string      `yaml:"show"`
-	Rate      string        `yaml:"rate"`
+	Who       Who       `yaml:"who"`
+	Tools     []string  `yaml:"tools"`
+	Prompts   []string  `yaml:"prompts"`
+	Resources []string  `yaml:"resources"`
+	When      string    `yaml:"when"`
+	Effect    string    `yaml:"effect"`
+	Reason    string    `yaml:"reason"`
+	Approvers Approvers `yaml:"approvers"`
+	Expires   string    `yaml:"expires"`
+	Show      []string  `yaml:"show"`
+	Rate      string    `yaml:"rate"`
 }
 
 // Who selects the callers that a rule is for.

@@ -56,3 +56,10 @@ func (c jsonColumn[T]) Scan(src any) error {
 	}
 	return json.Unmarshal([]byte(text), c.v)
 }
+
+// SameJSON reports whether a and b would be stored as the same text.
+func SameJSON[T any](a, b *T) bool {
+	x, errX := JSON(a).Value()
+	y, errY := JSON(b).Value()
+	return errX == nil && errY == nil && x == y
+}

@@ -1,0 +1,278 @@
+package policy_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/policy"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/store/storetest"
+	"github.com/legate/legate/internal/wire"
+)
+
+type fixture struct {
+	*policy.Service
+	t      testing.TB
+	db     *store.DB
+	dir    *directory.Service
+	op     *caller.Caller
+	member *caller.Caller // in the team finance
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func setUp(t testing.TB, db *store.DB) *fixture {
+	ctx := t.Context()
+	dir := must(directory.New(ctx, directory.Deps{DB: db}))
+	op := caller.Operator(dir.DefaultOrg())
+	must(dir.CreatePlace(ctx, op, caller.LevelTeam, directory.NewPlace{Name: "finance"}))
+	must(dir.CreatePlace(ctx, op, caller.LevelTeam, directory.NewPlace{Name: "sales"}))
+	person := must(dir.CreatePerson(ctx, op, directory.NewPerson{Email: "member@example.com", Role: caller.Member, Teams: []string{"finance"}}))
+	return &fixture{must(policy.New(ctx, policy.Deps{DB: db, Directory: dir})), t, db, dir, op, must(dir.CallerFor(person.ID, nil))}
+}
+
+func onSQLite(t testing.TB) *fixture { return setUp(t, storetest.Open(t, storetest.SQLite(t))) }
+
+// apply makes the file's rules these, one to a line from line 2.
+func (f *fixture) apply(rules ...string) error {
+	cfg := must(config.Parse("f.yaml", []byte("policies:\n - "+strings.Join(rules, "\n - ")), config.Options{}))
+	return f.db.Write(f.t.Context(), func(tx *store.Tx) error { return f.Apply(f.t.Context(), tx, cfg) })
+}
+
+func (f *fixture) with(rules ...string) *fixture {
+	f.t.Helper()
+	if err := f.apply(rules...); err != nil {
+		f.t.Fatal(err)
+	}
+	return f
+}
+
+var refund = policy.Target{Connection: "erp", Name: "refund"}
+
+func (f *fixture) decide(args string) policy.Verdict {
+	return f.Decide(policy.Call{Caller: f.member, Target: refund, Args: wire.Raw(args), Now: time.Now()})
+}
+
+func TestAnyDenyWinsAndEveryGateCounts(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		f := setUp(t, db).with(
+			`{name: mine, level: user, place: Member@example.com, tools: [erp__*], effect: deny, when: args.amount > 9000}`,
+			`{name: team, level: team, place: finance, tools: [erp__refund], effect: approve, when: args.amount > 500, expires: 24h}`,
+			`{name: org, tools: ["*"], effect: approve, when: args.amount >= 100}`,
+			`{name: others, who: {teams: [sales]}, tools: ["*"], effect: deny}`,
+			`{name: open, tools: ["*"], effect: Allow}`)
+		for args, want := range map[string]string{
+			`{"amount":5}`:                    "allow open 0",
+			`{"amount":100.0}`:                "approve org 1",
+			`{"amount":500.5}`:                "approve org 2",
+			`{"amount":9007199254740993}`:     "deny mine 0",
+			`{"amount":"5"}`:                  "deny org 0",
+			`{}`:                              "deny org 0",
+			`{"amount":99.99999999999999999}`: "deny org 0",
+			`{"amount":1e999}`:                "deny org 0",
+		} {
+			if v := f.decide(args); fmt.Sprint(v.Effect, " ", v.Rule.Label(), " ", len(v.Gates)) != want {
+				t.Errorf("%s: got %+v, want %s", args, v, want)
+			}
+		}
+	})
+}
+
+func TestLeavingATeamOutOfAPairingLiftsNoRestriction(t *testing.T) {
+	f := onSQLite(t)
+	f.member = must(f.dir.CallerFor(f.member.Person, []string{}))
+	for _, rule := range []string{`who: {teams: [finance]}`, `when: '"finance" in caller.teams'`} {
+		if v := f.with(`{tools: ["*"], effect: deny, ` + rule + `}`).decide(""); v.Effect != policy.Deny {
+			t.Errorf("%s: got %+v", rule, v)
+		}
+	}
+}
+
+func TestStanding(t *testing.T) {
+	f := onSQLite(t)
+	for _, c := range []struct {
+		rule        string
+		defaultDeny bool
+		want        policy.Standing
+	}{
+		{`effect: deny`, false, policy.Closed},
+		{`effect: deny, when: caller.role == "member"`, false, policy.Closed},
+		{`effect: deny, when: caller.role == "admin"`, false, policy.Open},
+		{`effect: deny, when: args.a == 1`, false, policy.Conditional},
+		{`effect: deny, when: now.getHours() > 24`, false, policy.Conditional},
+		{`effect: limit, rate: 1/s`, false, policy.Conditional},
+		{`effect: limit, rate: 1/s`, true, policy.Closed},
+		{`effect: approve`, true, policy.Conditional},
+		{`effect: allow`, true, policy.Open},
+		{`effect: allow, who: {trust: [external]}`, true, policy.Closed},
+	} {
+		target := refund
+		target.DefaultDeny = c.defaultDeny
+		if got := f.with(`{tools: [erp__refund], `+c.rule+`}`).Standing(f.member, target); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
+func TestResourceRules(t *testing.T) {
+	f := onSQLite(t).with(`{resources: ["fs__file:///secret/*"], effect: deny}`, `{tools: [erp__*], effect: deny}`, `{tools: [fs__read*], effect: deny}`)
+	for name, want := range map[string]policy.Effect{
+		"fs file:///public/a":           policy.Allow,
+		"fs file:///secret/a":           policy.Deny,
+		"fs file:///public/../secret/a": policy.Deny,
+		"fs FILE:///%73ecret/a":         policy.Deny,
+		"erp any://thing":               policy.Deny,
+	} {
+		connection, uri, _ := strings.Cut(name, " ")
+		if v := f.Decide(policy.Call{Caller: f.member, Target: policy.Target{Kind: policy.Resource, Connection: connection, Name: uri}}); v.Effect != want {
+			t.Errorf("%s: got %v", name, v.Effect)
+		}
+	}
+}
+
+func TestBadRulesAreRefusedWithTheirPosition(t *testing.T) {
+	f := onSQLite(t).with(`{tools: ["*"], effect: deny}`)
+	for rule, want := range map[string]string{
+		`tools: ["*"], effect: deny, when: "args.a >"`:        "f.yaml:3: policies[1].when: the condition does not compile at line 1, column 9",
+		`tools: ["*"], effect: deny, when: caller.rol == "x"`: "can read args, caller.agent",
+		`tools: ["*"], effect: deny, when: caller.role`:       "true or false",
+		`tools: ["*"], effect: block`:                         "policies[1].effect",
+		`effect: deny`:                                        "needs tools",
+		`tools: [refund], effect: deny`:                       "names no connection",
+		`tools: ["*"], effect: deny, who: {teams: [finanse]}`: "who.teams",
+		`tools: ["*"], effect: deny, who: {roles: [boss]}`:    "not a role",
+		`tools: ["*"], effect: limit`:                         "needs a rate",
+		`tools: ["*"], effect: deny, expires: 1h`:             "goes with the effect approve",
+		`tools: ["*"], effect: deny, level: team`:             "needs the place",
+		`tools: ["a__b"], effect: allow`:                      "says the same",
+	} {
+		if err := f.apply(`{tools: [a__b], effect: allow}`, "{"+rule+"}"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", rule, err, want)
+		}
+	}
+	if f.decide("").Effect != policy.Deny {
+		t.Error("a refused file changed the rules")
+	}
+}
+
+func TestOnlyAdminsManageOnlyTheirOwnRules(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		ctx, f := t.Context(), setUp(t, db).with(`{tools: [a__b], effect: deny}`)
+		position := db.Feed.Position()
+		if f.with(`{tools: [a__b], effect: deny}`); db.Feed.Position() != position {
+			t.Error("applying the same file again wrote a change")
+		}
+		admin := &caller.Caller{Kind: caller.KindKey, Org: f.op.Org, Role: caller.Admin}
+		agent := &caller.Caller{Kind: caller.KindPairing, Org: f.op.Org, Role: caller.Owner}
+		stranger := &caller.Caller{Kind: caller.KindKey, Org: "org_other", Role: caller.Owner}
+		spec := policy.Spec{Tools: []string{"*"}, Effect: policy.Deny}
+		rule := must(f.Create(ctx, admin, spec))
+		listed := must(f.List(admin, "", store.Page{})).Items
+		spec.Level = caller.LevelSystem
+		_, system := f.Update(ctx, admin, rule.ID, spec)
+		for i, c := range [][2]error{
+			{f.Delete(ctx, agent, rule.ID), fault.Forbidden},
+			{f.Delete(ctx, stranger, rule.ID), fault.NotFound},
+			{f.Delete(ctx, admin, listed[0].ID), fault.Conflict},
+			{system, fault.Forbidden},
+		} {
+			if !errors.Is(c[0], c[1]) || f.decide("").Effect != policy.Deny {
+				t.Errorf("case %d: got %v, want %v", i, c[0], c[1])
+			}
+		}
+		if err := f.Delete(ctx, admin, rule.ID); err != nil || f.decide("").Effect != policy.Allow {
+			t.Errorf("a deleted rule still holds (%v)", err)
+		}
+	})
+}
+
+func TestRateLimit(t *testing.T) {
+	f := onSQLite(t).with(`{tools: ["*"], effect: limit, rate: 2/minute}`)
+	v, now := f.decide(""), time.Now()
+	for i, c := range []struct {
+		who   *caller.Caller
+		after time.Duration
+		wait  time.Duration
+	}{{f.member, 0, 0}, {f.member, 0, 0}, {f.member, 0, 30 * time.Second}, {f.op, 0, 0}, {f.member, 31 * time.Second, 0}} {
+		if rule, wait := f.Charge(&v, c.who, now.Add(c.after)); wait.Round(time.Second) != c.wait || (rule == nil) != (wait == 0) {
+			t.Errorf("call %d waits %v, want %v", i, wait, c.wait)
+		}
+	}
+}
+
+const schema = `{"type":"object","properties":{"amount":{},"lines":{"items":{"properties":{"sku":{},"Amount":{}}}}}}`
+
+func TestCheckKeys(t *testing.T) {
+	for args, refused := range map[string]bool{
+		`{"amount":1,"lines":[{"sku":"SKU","Amount":1},{"sku":2}],"x":{"a":1},"y":{"A":1}}`: false,
+		`{"Amount":1}`:               true,
+		`{"lines":[{"SKU":1}]}`:      true,
+		`{"lines":[{"\u017fku":1}]}`: true,
+		`{"x":{"a":1,"b":{},"A":2}}`: true,
+		`{"Force":true}`:             true,
+		``:                           false,
+	} {
+		if err := policy.CheckKeys(wire.Raw(args), wire.Raw(schema), []string{"force"}); (err != nil) != refused {
+			t.Errorf("%s: got %v", args, err)
+		}
+	}
+}
+
+func FuzzCheckKeys(f *testing.F) {
+	f.Add(`{"a":[{"b":1}]}`, schema)
+	f.Fuzz(func(t *testing.T, args, schema string) {
+		if !wire.Raw(args).IsValid() {
+			t.Skip("wire lets no such arguments through")
+		}
+		if policy.CheckKeys(wire.Raw(`{"k":`+args+`,"K":1}`), wire.Raw(schema), nil) == nil {
+			t.Fatal("sibling keys that differ by case passed")
+		}
+	})
+}
+
+func TestStandingAgreesWithDecide(t *testing.T) {
+	f := onSQLite(t)
+	rapid.Check(t, func(t *rapid.T) {
+		rules := make([]string, rapid.IntRange(1, 4).Draw(t, "rules"))
+		for i := range rules {
+			rules[i] = fmt.Sprintf("{name: r%d, tools: [%s], effect: %s, when: '%s'}", i,
+				rapid.SampledFrom([]string{`"*"`, "erp__r*d", "crm__*"}).Draw(t, "pattern"),
+				rapid.SampledFrom([]string{"allow", "deny", "approve"}).Draw(t, "effect"),
+				rapid.SampledFrom([]string{"", "args.n > 1", "tool.read_only", "!tool.read_only"}).Draw(t, "when"))
+		}
+		target := refund
+		target.DefaultDeny = rapid.Bool().Draw(t, "default deny")
+		standing := f.with(rules...).Standing(f.member, target)
+		for _, args := range []string{`{"n":0}`, `{"n":2}`} {
+			effect := f.Decide(policy.Call{Caller: f.member, Target: target, Args: wire.Raw(args)}).Effect
+			if standing == policy.Closed && effect != policy.Deny || standing == policy.Open && effect != policy.Allow {
+				t.Fatalf("standing %v, yet %s gives %s", standing, args, effect)
+			}
+		}
+	})
+}
+
+func BenchmarkDecideAmong1000Rules(b *testing.B) {
+	rules := []string{`{tools: [erp__refund], effect: deny, when: args.amount > 500}`}
+	for i := range 999 {
+		rules = append(rules, fmt.Sprintf(`{tools: ["*__drop_%d*"], effect: deny}`, i))
+	}
+	f := onSQLite(b).with(rules...)
+	for b.Loop() {
+		f.decide(`{"amount":5,"order":"A-17"}`)
+	}
+}

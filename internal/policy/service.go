@@ -1,0 +1,252 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/time/rate"
+
+	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/store"
+)
+
+const kindRule = "rule"
+
+// Deps is what the rules need.
+type Deps struct {
+	DB        *store.DB
+	Directory *directory.Service
+}
+
+// Service keeps the rules and decides by them.
+type Service struct {
+	db        *store.DB
+	directory *directory.Service
+	byID      map[string]*compiled // touched by reload alone
+	set       atomic.Pointer[ruleSet]
+	buckets   buckets
+}
+
+// New loads and compiles the rules.
+func New(ctx context.Context, deps Deps) (*Service, error) {
+	s := &Service{db: deps.DB, directory: deps.Directory, byID: map[string]*compiled{}}
+	var err error
+	if s.buckets.byKey, err = simplelru.NewLRU[bucketKey, *rate.Limiter](maxBuckets, nil); err != nil {
+		return nil, err
+	}
+	return s, s.db.Feed.Watch(ctx, kindRule, s.reload)
+}
+
+func scanRule(row store.Row) (stored, error) {
+	var rule stored
+	err := row.Scan(store.JSON(&rule))
+	return rule, err
+}
+
+func (s *Service) reload(ctx context.Context, ids []string) error {
+	where := new(store.Where).In("id", ids)
+	rules, err := store.All(ctx, s.db, scanRule, `SELECT body FROM rules`+where.String(), where.Args...)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(s.byID, func(id string, _ *compiled) bool { return ids == nil || slices.Contains(ids, id) })
+	for _, rule := range rules {
+		c, err := compile(rule)
+		if err != nil {
+			c = &compiled{stored: rule, broken: err}
+		}
+		s.byID[rule.Rule.ID] = c
+	}
+	s.set.Store(newRuleSet(slices.Collect(maps.Values(s.byID))))
+	return nil
+}
+
+func (r *stored) visibleTo(c *caller.Caller) bool {
+	return r.Org == c.Org || r.At.Level == caller.LevelSystem
+}
+
+// List returns, in the order they are applied, the rules whose name, patterns or condition contain query.
+func (s *Service) List(c *caller.Caller, query string, page store.Page) (store.List[*Rule], error) {
+	if err := c.RequireAdmin("see the rules"); err != nil {
+		return store.List[*Rule]{}, err
+	}
+	var rules []*Rule
+	for _, r := range s.set.Load().rules {
+		text := strings.Join(slices.Concat([]string{r.Rule.Label(), r.Rule.When}, r.Rule.Tools, r.Rule.Prompts, r.Rule.Resources), "\n")
+		if r.visibleTo(c) && strings.Contains(fold(text), fold(query)) {
+			rules = append(rules, &r.Rule)
+		}
+	}
+	return store.Slice(page, rules, func(r *Rule) string { return fmt.Sprintf("%d %020d %s", r.Level.Rank(), r.Order, r.ID) })
+}
+
+// Get returns one rule.
+func (s *Service) Get(ctx context.Context, c *caller.Caller, id string) (*Rule, error) {
+	rule, err := get(ctx, s.db, c, id)
+	return &rule.Rule, err
+}
+
+func get(ctx context.Context, q store.Querier, c *caller.Caller, id string) (stored, error) {
+	if err := c.RequireAdmin("manage the rules"); err != nil {
+		return stored{}, err
+	}
+	rule, err := store.One(ctx, q, "rule", scanRule, `SELECT body FROM rules WHERE id = $1`, id)
+	if err == nil && !rule.visibleTo(c) {
+		return stored{}, fault.NotFound.Errorf("no such rule")
+	}
+	return rule, err
+}
+
+func getToChange(ctx context.Context, q store.Querier, c *caller.Caller, id string) (stored, error) {
+	rule, err := get(ctx, q, c, id)
+	switch {
+	case err != nil:
+		return rule, err
+	case rule.Rule.FromFile:
+		return rule, fault.Conflict.Errorf("this rule is declared in the configuration file: change it there")
+	}
+	return rule, mayPlace(c, rule.At.Level)
+}
+
+func mayPlace(c *caller.Caller, level caller.Level) error {
+	if level == caller.LevelSystem && !c.IsOperator() {
+		return fault.Forbidden.Errorf("rules at the system level belong to the deployment's operators")
+	}
+	return c.RequireAdmin("manage the rules")
+}
+
+// Create adds a rule.
+func (s *Service) Create(ctx context.Context, c *caller.Caller, spec Spec) (*Rule, error) {
+	rule := Rule{ID: store.NewID("rul"), Order: time.Now().UnixMicro(), Spec: spec}
+	return &rule, s.db.Write(ctx, func(tx *store.Tx) error { return s.save(ctx, tx, c, &rule, nil) })
+}
+
+// Update replaces a rule, keeping its id and its place in the order.
+func (s *Service) Update(ctx context.Context, c *caller.Caller, id string, spec Spec) (*Rule, error) {
+	rule := Rule{ID: id, Spec: spec}
+	return &rule, s.db.Write(ctx, func(tx *store.Tx) error {
+		old, err := getToChange(ctx, tx, c, id)
+		if err != nil {
+			return err
+		}
+		rule.Order = old.Rule.Order
+		return s.save(ctx, tx, c, &rule, &old)
+	})
+}
+
+// Delete removes a rule.
+func (s *Service) Delete(ctx context.Context, c *caller.Caller, id string) error {
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		rule, err := getToChange(ctx, tx, c, id)
+		if err != nil {
+			return err
+		}
+		return remove(ctx, tx, c, &rule.Rule)
+	})
+}
+
+// save validates and stores a rule, unless it is the same as old.
+func (s *Service) save(ctx context.Context, tx *store.Tx, c *caller.Caller, rule *Rule, old *stored) error {
+	rule.tidy()
+	if err := mayPlace(c, rule.Level); err != nil {
+		return err
+	}
+	fresh, err := s.resolve(ctx, tx, c.Org, *rule)
+	if err != nil {
+		return err
+	}
+	action := "rule.create"
+	if old != nil {
+		if action = "rule.update"; store.SameJSON(old, &fresh) {
+			return nil
+		}
+	}
+	if _, err := compile(fresh); err != nil {
+		return err
+	}
+	_, err = tx.Exec(ctx, `INSERT INTO rules (id, org, body) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET org = $2, body = $3`,
+		rule.ID, c.Org, store.JSON(&fresh))
+	if err != nil {
+		return err
+	}
+	return record(ctx, tx, c, action, rule)
+}
+
+func remove(ctx context.Context, tx *store.Tx, c *caller.Caller, rule *Rule) error {
+	if _, err := tx.Exec(ctx, `DELETE FROM rules WHERE id = $1`, rule.ID); err != nil {
+		return err
+	}
+	return record(ctx, tx, c, "rule.delete", rule)
+}
+
+func record(ctx context.Context, tx *store.Tx, c *caller.Caller, action string, rule *Rule) error {
+	detail, err := json.Marshal(rule.Spec)
+	if err == nil {
+		err = audit.Append(ctx, tx, c, audit.Change{Action: action, Target: rule.Label(), Detail: string(detail)})
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Changed(ctx, kindRule, rule.ID)
+}
+
+// resolve looks up the place, people, teams and agents that a rule names.
+func (s *Service) resolve(ctx context.Context, q store.Querier, org string, rule Rule) (stored, error) {
+	r := stored{Rule: rule, Org: org, Selected: Who{Roles: rule.Who.Roles, Trust: rule.Who.Trust}}
+	switch rank, wide := rule.Level.Rank(), caller.LevelOrganization.Rank(); {
+	case rank < 0:
+		return r, fault.Field("level", "the level must be system, organization, project, team, channel or user")
+	case rank > wide && rule.Place == "":
+		return r, fault.Field("place", "a rule at the %s level needs the place that it applies to", rule.Level)
+	case rank <= wide && rule.Place != "":
+		return r, fault.Field("place", "a place goes with the level project, team, channel or user")
+	}
+	var err error
+	if r.At, err = s.directory.Find(ctx, q, org, rule.Level, rule.Place); err != nil {
+		return r, about("place", err)
+	}
+	place := func(level caller.Level) func(string) (string, error) {
+		return func(name string) (string, error) {
+			p, err := s.directory.Find(ctx, q, org, level, name)
+			return p.ID, err
+		}
+	}
+	if r.Selected.People, err = ids(rule.Who.People, place(caller.LevelUser)); err != nil {
+		return r, about("who.people", err)
+	}
+	if r.Selected.Teams, err = ids(rule.Who.Teams, place(caller.LevelTeam)); err != nil {
+		return r, about("who.teams", err)
+	}
+	r.Selected.Agents, err = ids(rule.Who.Agents, func(name string) (string, error) { return s.directory.AgentID(ctx, q, org, name) })
+	return r, about("who.agents", err)
+}
+
+func ids(names []string, find func(name string) (string, error)) ([]string, error) {
+	found := make([]string, len(names))
+	for i, name := range names {
+		var err error
+		if found[i], err = find(name); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// about turns a failed look-up into a fault about the field that named it.
+func about(field string, err error) error {
+	if errors.Is(err, fault.NotFound) || errors.Is(err, fault.Invalid) {
+		return fault.Field(field, "%v", err)
+	}
+	return err
+}
