@@ -1,0 +1,213 @@
+// Package account keeps the credentials with which Legate calls upstream servers:
+// each person's own, an API key that a connection shares, and the tokens of the
+// file's service accounts.
+//
+// A person's credential is given by that person and used for that person alone.
+// No function takes somebody else to give one for, and none returns a secret.
+package account
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/egress"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+)
+
+// Kind names accounts in the change log.
+const Kind = "account"
+
+// The paths of Legate's side of OAuth.
+const (
+	CallbackPath       = "/api/mcp/oauth/callback"
+	ClientMetadataPath = "/.well-known/oauth-client-metadata.json"
+	AccountsPath       = "/settings/accounts"
+)
+
+// serviceID is the credential id of every service account in the file.
+const serviceID = "service"
+
+// Deps is what accounts stand on.
+type Deps struct {
+	DB        *store.DB
+	Vault     *vault.Vault
+	Egress    *egress.Egress
+	Directory *directory.Service
+	Catalog   *catalog.Service
+	PublicURL string
+
+	MetadataPath string           // where ClientMetadata is served; ClientMetadataPath by default
+	Now          func() time.Time // time.Now by default
+}
+
+// Gateway is how accounts reach upstream servers.
+type Gateway interface {
+	// Try asks conn for its tools on c's behalf, with exactly these credential
+	// headers and in a session of its own. It returns a *Refusal for a 401 or 403.
+	Try(ctx context.Context, c *caller.Caller, conn *catalog.Connection, credential http.Header) error
+	// Connected hears that c has just given conn a credential.
+	Connected(ctx context.Context, c *caller.Caller, conn *catalog.Connection)
+}
+
+// Refusal is a server's 401 or 403.
+type Refusal struct {
+	Challenge string // its WWW-Authenticate
+}
+
+func (*Refusal) Error() string { return "the server refused the credential" }
+
+// Service keeps accounts.
+type Service struct {
+	db        *store.DB
+	vault     *vault.Vault
+	egress    *egress.Egress
+	directory *directory.Service
+	catalog   *catalog.Service
+	gateway   Gateway
+	now       func() time.Time
+
+	publicURL, metadataURL string
+
+	renewals singleflight.Group // by account id
+
+	mu     sync.RWMutex
+	byID   map[string]*account
+	byConn map[string]map[string]*account // by connection, then by person
+}
+
+// account is a row, which is replaced whole when it changes, and its secret once that has been needed.
+type account struct {
+	row
+	secret atomic.Pointer[secret]
+}
+
+// New loads the accounts, without their secrets, and arranges for them to be
+// erased with their connection's address and when their person is disabled.
+func New(ctx context.Context, deps Deps) (*Service, error) {
+	s := &Service{
+		db: deps.DB, vault: deps.Vault, egress: deps.Egress, directory: deps.Directory, catalog: deps.Catalog, now: deps.Now,
+		publicURL: deps.PublicURL, metadataURL: deps.PublicURL + cmp.Or(deps.MetadataPath, ClientMetadataPath),
+	}
+	if s.now == nil {
+		s.now = time.Now
+	}
+	deps.Catalog.OnDrop(s.dropConnection)
+	deps.Directory.OnDisable(s.dropPerson)
+	return s, deps.DB.Feed.Watch(ctx, Kind, s.reload)
+}
+
+// Bind completes the service with the gateway, which is built on top of it. Call it before any other method.
+func (s *Service) Bind(g Gateway) { s.gateway = g }
+
+func (s *Service) reload(ctx context.Context, ids []string) error {
+	rows, err := readRows(ctx, s.db, new(store.Where).In("id", ids))
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ids == nil {
+		s.byID, s.byConn = make(map[string]*account, len(rows)), map[string]map[string]*account{}
+	}
+	for _, id := range ids {
+		if old := s.byID[id]; old != nil {
+			delete(s.byID, id)
+			// Rows can be newer than ids, so its successor may be here already.
+			if people := s.byConn[old.connection]; people[old.person] == old {
+				if delete(people, old.person); len(people) == 0 {
+					delete(s.byConn, old.connection)
+				}
+			}
+		}
+	}
+	for _, r := range rows {
+		if s.byConn[r.connection] == nil {
+			s.byConn[r.connection] = map[string]*account{}
+		}
+		a := &account{row: r}
+		s.byID[r.id], s.byConn[r.connection][r.person] = a, a
+	}
+	return nil
+}
+
+// held returns the account that a person, or with "" everyone, has on conn. It may have expired.
+func (s *Service) held(conn *catalog.Connection, person string) *account {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if a := s.byConn[conn.ID][person]; a != nil && a.fits(conn) {
+		return a
+	}
+	return nil
+}
+
+func (s *Service) heldOn(conn *catalog.Connection) []*account {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var accounts []*account
+	for _, a := range s.byConn[conn.ID] {
+		if a.fits(conn) {
+			accounts = append(accounts, a)
+		}
+	}
+	return accounts
+}
+
+// For returns, from memory, the id of the credential that c would use on conn:
+// "" if it needs none. Without ok there is none to use: a person must connect
+// their own, or an admin must set the shared key. A new id means a new credential.
+func (s *Service) For(conn *catalog.Connection, c *caller.Caller) (id string, ok bool) {
+	var a *account
+	switch {
+	case conn.Auth.Method == config.AuthNone:
+		return "", true
+	case conn.Auth.ServiceAccount():
+		return serviceID, true
+	case conn.Shared:
+		a = s.held(conn, "")
+	case c.Person != "":
+		a = s.held(conn, c.Person)
+	}
+	if a == nil || a.expired() {
+		return "", false
+	}
+	return a.id, true
+}
+
+// Holders returns the people who have a working account on conn, in the order of their ids.
+func (s *Service) Holders(conn *catalog.Connection) []string {
+	var people []string
+	for _, a := range s.heldOn(conn) {
+		if a.person != "" && !a.expired() {
+			people = append(people, a.person)
+		}
+	}
+	slices.Sort(people)
+	return people
+}
+
+// ConnectURL returns the page where people connect their own account to conn.
+// It grants nothing: whoever opens it signs in, and connects for themselves.
+func (s *Service) ConnectURL(conn *catalog.Connection) string {
+	return s.publicURL + AccountsPath + "/connect/" + conn.ID
+}
+
+// client returns the HTTP client for conn's OAuth. Only the origins that the
+// file itself names are trusted, not those that its server advertises.
+func (s *Service) client(conn *catalog.Connection) *http.Client {
+	if conn.Guarded() {
+		return s.egress.Guarded()
+	}
+	return s.egress.Declared(conn.URL, conn.DialURL, conn.Auth.AuthorizationURL, conn.Auth.TokenURL)
+}
