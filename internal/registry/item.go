@@ -1,0 +1,209 @@
+package registry
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base32"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/legate/legate/internal/wire"
+	"github.com/legate/legate/verify"
+)
+
+// TeamArgument is the argument that Legate adds to the tools of a team_aware connection.
+const TeamArgument = "teamId"
+
+// Item is a definition as callers are offered it. It is never modified.
+type Item struct {
+	Kind        Kind
+	Name        string // the upstream's own, which /mcp/to also uses
+	Exposed     string // on /mcp
+	Fingerprint string
+	Status      Status
+
+	ReadOnly        bool
+	HasOutputSchema bool
+	Properties      []string // of the input schema
+	Mirrors         []wire.Mirror
+	Definition      wire.Object // without reserved properties, and with teamId if the connection is team_aware
+
+	style style
+	// What follows the name in a list, by era and then by endpoint. Most share their bytes with the stored body.
+	rest [2][2][]byte
+}
+
+// style is all that an Item takes from its connection.
+type style struct {
+	connection string
+	teamAware  bool
+	nameLimit  int
+}
+
+// AppendListed appends the item as a list shows it to a client of either era,
+// on /mcp if qualified and otherwise on the connection's own endpoint.
+func (item *Item) AppendListed(dst []byte, modern, qualified bool) []byte {
+	dst = append(dst, `{"name":`...)
+	if qualified {
+		dst = append(append(append(dst, '"'), item.Exposed...), '"')
+	} else {
+		dst = wire.AppendQuote(dst, item.Name)
+	}
+	return append(dst, item.rest[bit(modern)][bit(qualified)]...)
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// offer returns the definition's item, which is rendered when it is first needed.
+func (d *definition) offer(st style) *Item {
+	if item := d.item.Load(); item != nil && item.style == st {
+		return item
+	}
+	body := shapes[d.kind].withoutNulls(d.body)
+	shown, _ := wire.ParseObject(body)
+	if d.kind == Tool {
+		shown = shown.With("inputSchema", offeredInput(shown.Object("inputSchema"), st.teamAware).Raw())
+	}
+	if rendered := shown.Raw(); !bytes.Equal(rendered, body) {
+		body = rendered
+	}
+	shown, _ = wire.ParseObject(body)
+	item := &Item{Kind: d.kind, Name: d.name, Exposed: exposedName(st, d.name), Fingerprint: d.fingerprint, Status: d.status, Definition: shown, style: st}
+	variants := [2][2]wire.Object{{shown, shown}, {shown, shown}}
+	if d.kind == Tool {
+		item.describeTool()
+		legacy := forLegacy(shown)
+		variants = [2][2]wire.Object{{legacy, qualifyApp(legacy, st.connection)}, {shown, qualifyApp(shown, st.connection)}}
+	}
+	start := len(`{"name":`) + len(shown[0].Value)
+	for era := range variants {
+		for endpoint, variant := range variants[era] {
+			item.rest[era][endpoint] = body[start:]
+			if !slices.EqualFunc(variant, shown, func(a, b wire.Member) bool { return bytes.Equal(a.Value, b.Value) }) {
+				item.rest[era][endpoint] = variant.Raw()[start:]
+			}
+		}
+	}
+	d.item.Store(item)
+	return item
+}
+
+func (item *Item) describeTool() {
+	tool := item.Definition
+	item.ReadOnly = string(tool.Object("annotations").Get("readOnlyHint")) == "true"
+	item.HasOutputSchema = tool.Get("outputSchema") != nil
+	for _, property := range tool.Object("inputSchema").Object("properties") {
+		item.Properties = append(item.Properties, property.Name)
+	}
+	item.Mirrors, _ = wire.ParseMirrors(tool.Get("inputSchema")) // parse has refused a tool whose mirrors are wrong
+}
+
+var (
+	objectType   = wire.Quote("object")
+	teamProperty = wire.Raw(`{"type":"string","description":"The team to act in, from legate_team_list. Needed when you can act in more than one."}`)
+)
+
+// offeredInput returns an input schema without the arguments that only Legate may set.
+func offeredInput(input wire.Object, teamAware bool) wire.Object {
+	input = input.With("type", objectType)
+	ours := func(name string) bool {
+		return verify.Reserved(name) || teamAware && strings.EqualFold(name, TeamArgument)
+	}
+	if properties := input.Object("properties"); teamAware {
+		input = input.With("properties", properties.WithoutFunc(ours).With(TeamArgument, teamProperty).Raw())
+	} else if kept := properties.WithoutFunc(ours); len(kept) < len(properties) {
+		input = input.With("properties", kept.Raw())
+	}
+	if required, _ := wire.ParseArray(input.Get("required")); len(required) > 0 {
+		input = input.With("required", wire.Array(slices.DeleteFunc(required, func(raw wire.Raw) bool {
+			name, _ := wire.Unquote(raw)
+			return ours(name)
+		})))
+	}
+	return input
+}
+
+// forLegacy fits a tool to the revisions in which every schema, a property's
+// included, is a JSON object, and structured content is always an object.
+func forLegacy(tool wire.Object) wire.Object {
+	tool = tool.With("inputSchema", spellOutBooleans(tool.Object("inputSchema")).Raw())
+	if tool.Get("outputSchema") == nil {
+		return tool
+	}
+	output, wrapper := tool.Object("outputSchema"), wire.Object{{Name: "type", Value: objectType}}
+	switch output.Text("type") {
+	case "object":
+		wrapper = spellOutBooleans(output)
+	case "":
+		// It may describe an object, which is sent as it is, or anything else, which is wrapped.
+	default:
+		// References start from the root, so what they point to must stay there.
+		atRoot := []string{"$schema", "$defs", "definitions"}
+		wrapper = wrapper.With("properties", wire.Object{{Name: "result", Value: output.Without(atRoot...).Raw()}}.Raw()).With("required", wire.Raw(`["result"]`))
+		for _, keyword := range atRoot {
+			wrapper = wrapper.With(keyword, output.Get(keyword))
+		}
+	}
+	return tool.With("outputSchema", wrapper.Raw())
+}
+
+func spellOutBooleans(schema wire.Object) wire.Object {
+	properties, found := schema.Object("properties"), false
+	for i, property := range properties {
+		switch string(property.Value) {
+		case "true":
+			properties[i].Value, found = wire.Raw(`{}`), true
+		case "false":
+			properties[i].Value, found = wire.Raw(`{"not":{}}`), true
+		}
+	}
+	if !found {
+		return schema
+	}
+	return schema.With("properties", properties.Raw())
+}
+
+// qualifyApp puts the connection's name into the address of a tool's MCP App, as resources have it on /mcp.
+func qualifyApp(tool wire.Object, connection string) wire.Object {
+	qualify := func(o wire.Object, name string) (wire.Object, bool) {
+		rest, ok := strings.CutPrefix(o.Text(name), "ui://")
+		if ok {
+			o = o.With(name, wire.Quote("ui://"+connection+"/"+rest))
+		}
+		return o, ok
+	}
+	meta, flat := qualify(tool.Object("_meta"), "ui/resourceUri")
+	ui, nested := qualify(meta.Object("ui"), "resourceUri")
+	if nested {
+		meta = meta.With("ui", ui.Raw())
+	}
+	if !flat && !nested {
+		return tool
+	}
+	return tool.With("_meta", meta.Raw())
+}
+
+var (
+	oddCharacter = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+	hashSuffix   = regexp.MustCompile(`_0[a-z2-7]{8}$`)
+)
+
+// exposedName returns <connection>__<name>, shortened and given a hash if clients
+// would refuse it. A name that merely looks hashed is hashed too, so that the
+// result depends on no other tool and yet cannot be another's.
+func exposedName(st style, name string) string {
+	prefix := st.connection + "__"
+	if len(prefix)+len(name) <= st.nameLimit && !oddCharacter.MatchString(name) && !hashSuffix.MatchString(name) {
+		return prefix + name
+	}
+	sum := sha256.Sum256([]byte(name))
+	suffix := "_0" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:5]))
+	name = oddCharacter.ReplaceAllString(name, "_")
+	return prefix + name[:max(min(len(name), st.nameLimit-len(prefix)-len(suffix)), 0)] + suffix
+}

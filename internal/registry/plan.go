@@ -1,0 +1,254 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/webhook"
+)
+
+// Any write stalls every call's audit record, so large ones are cut up.
+const (
+	chunkSize     = 200 // rows in a transaction
+	statementSize = 25  // rows in an INSERT
+)
+
+// plan is what must be written for a viewer to have a new listing. It holds only at the revision it was made for.
+type plan struct {
+	conn     *catalog.Connection
+	revision int64
+	viewer   string
+	now      *shown
+	accept   bool // first_seen applies
+
+	insert   []addition
+	activate []string // fingerprints
+	remove   []string
+	waiting  []string // the names of what newly needs review
+	summary  Summary
+}
+
+type addition struct {
+	*definition
+	status   Status
+	replaces string // a fingerprint
+}
+
+func (s *Service) plan(ctx context.Context, conn *catalog.Connection, sh *shelf, viewer string, now *shown, accept bool) (*plan, error) {
+	stored, err := store.All(ctx, s.db, func(row store.Row) (*definition, error) {
+		d := new(definition)
+		return d, row.Scan(&d.fingerprint, &d.kind, &d.name, &d.status, &d.changed)
+	}, `SELECT fingerprint, kind, name, status, previous <> '' FROM definitions WHERE connection_id = $1`, conn.ID)
+	if err != nil {
+		return nil, err
+	}
+	last := map[slot]*definition{}
+	if listed := sh.viewers[viewer]; listed != nil {
+		for _, d := range listed.members {
+			last[d.slot()] = d
+		}
+	}
+	p := &plan{conn: conn, revision: sh.revision, viewer: viewer, now: now, accept: accept}
+	p.admit(sh, stored, last)
+	p.retire(sh, stored, last, s.catalog.Limits().Tools)
+	return p, nil
+}
+
+// admit decides the status of each definition that the connection has not shown before.
+func (p *plan) admit(sh *shelf, stored []*definition, last map[slot]*definition) {
+	known, namesake := map[string]*definition{}, map[slot]*definition{}
+	for _, d := range stored {
+		if known[d.fingerprint] = d; namesake[d.slot()] == nil || d.status != Pending {
+			namesake[d.slot()] = d
+		}
+	}
+	p.summary.Removed = len(last)
+	for _, d := range p.now.members {
+		before := last[d.slot()]
+		p.summary.Added += bit(before == nil)
+		p.summary.Removed -= bit(before != nil)
+		p.summary.Changed += bit(before != nil && before.fingerprint != d.fingerprint)
+		var status Status
+		if row := known[d.fingerprint]; row == nil {
+			status = p.add(d, cmp.Or(before, namesake[d.slot()]))
+		} else if status = row.status; p.accept && status == Pending {
+			p.activate, status = append(p.activate, d.fingerprint), Active
+		}
+		if status == Pending && sh.definitions[d.fingerprint] == nil {
+			p.waiting = append(p.waiting, d.name)
+		}
+	}
+}
+
+func (p *plan) add(d, replaced *definition) Status {
+	a := addition{definition: d, status: Pending}
+	if replaced != nil {
+		a.replaces = replaced.fingerprint
+	}
+	switch {
+	case replaced != nil && replaced.status == Disabled:
+		a.status = Disabled // or a server could put a refused tool among those approved in bulk
+	case p.accept:
+		a.status, a.replaces = Active, ""
+	case replaced == nil && p.conn.Place.Level == caller.LevelUser:
+		a.status = Active
+	}
+	p.insert = append(p.insert, a)
+	return a.status
+}
+
+// retire finds the rows to delete among those that nobody will be shown. One that
+// was replaced goes, so that changing back needs a review too. One that has only
+// vanished keeps its review, while there are at most limit of those.
+func (p *plan) retire(sh *shelf, stored []*definition, last map[slot]*definition, limit int) {
+	listed, slots, seen := map[string]bool{}, map[slot]bool{}, map[*listing]bool{}
+	for _, d := range p.now.members {
+		listed[d.fingerprint], slots[d.slot()] = true, true
+	}
+	for viewer, l := range sh.viewers {
+		if viewer != p.viewer && !seen[l] {
+			seen[l] = true
+			for _, fingerprint := range l.Fingerprints {
+				listed[fingerprint] = true
+			}
+		}
+	}
+	var vanished []string
+	for _, d := range stored {
+		theirs := !p.conn.Personal() || last[d.slot()] != nil && last[d.slot()].fingerprint == d.fingerprint
+		switch {
+		case listed[d.fingerprint]:
+		case theirs && slots[d.slot()], d.status == Pending && !d.changed:
+			p.remove = append(p.remove, d.fingerprint)
+		case d.status != Disabled:
+			vanished = append(vanished, d.fingerprint)
+		}
+	}
+	if len(vanished) > limit {
+		p.remove = append(p.remove, vanished...)
+	}
+}
+
+// apply stores the new definitions, which nobody sees until the last transaction lists them.
+func (p *plan) apply(ctx context.Context, db *store.DB) error {
+	write := func(step func(tx *store.Tx) error) error {
+		return db.Write(ctx, func(tx *store.Tx) error {
+			revision, err := store.One(ctx, tx, "connection", store.Value[int64],
+				`SELECT coalesce((SELECT revision FROM shelves WHERE connection_id = $1), 0) FROM connections WHERE id = $1`, p.conn.ID)
+			if err != nil || revision != p.revision {
+				return cmp.Or(err, errRevised)
+			}
+			return step(tx)
+		})
+	}
+	rest := p.insert
+	for ; len(rest) > chunkSize; rest = rest[chunkSize:] {
+		if err := write(func(tx *store.Tx) error { return p.store(ctx, tx, rest[:chunkSize]) }); err != nil {
+			return err
+		}
+	}
+	return write(func(tx *store.Tx) error {
+		if err := p.store(ctx, tx, rest); err != nil {
+			return err
+		}
+		if err := p.switchOver(ctx, tx); err != nil {
+			return err
+		}
+		return p.announce(ctx, tx)
+	})
+}
+
+func (p *plan) store(ctx context.Context, tx *store.Tx, additions []addition) error {
+	for chunk := range slices.Chunk(additions, statementSize) {
+		var args store.Where
+		conn, revision, rows := args.Arg(p.conn.ID), args.Arg(p.revision+1), make([]string, len(chunk))
+		for i, a := range chunk {
+			previous := `''`
+			if a.replaces != "" {
+				// The diff runs from the last version that was approved.
+				previous = `coalesce((SELECT coalesce(nullif(previous, ''), body) FROM definitions WHERE connection_id = ` + conn + ` AND fingerprint = ` + args.Arg(a.replaces) + `), '')`
+			}
+			rows[i] = "(" + strings.Join([]string{
+				conn, revision, previous, args.Arg(a.fingerprint), args.Arg(string(a.kind)), args.Arg(a.name), args.Arg(string(a.status)), args.Arg(a.hidden), args.Arg(string(a.body)),
+			}, ", ") + ")"
+		}
+		_, err := tx.Exec(ctx, `INSERT INTO definitions (connection_id, revision, previous, fingerprint, kind, name, status, hidden, body)
+			VALUES `+strings.Join(rows, ", ")+` ON CONFLICT DO NOTHING`, args.Args...)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plan) switchOver(ctx context.Context, tx *store.Tx) error {
+	revision, err := revise(ctx, tx, p.conn.ID, p.accept)
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(ctx, `INSERT INTO listings (connection_id, digest, contents) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, p.conn.ID, p.now.digest, p.now.encoded)
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(ctx, `INSERT INTO viewers (connection_id, viewer, digest, revision) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (connection_id, viewer) DO UPDATE SET digest = $3, revision = $4`, p.conn.ID, p.viewer, p.now.digest, revision)
+	if err != nil {
+		return err
+	}
+	for chunk := range slices.Chunk(p.activate, chunkSize) {
+		if _, err := setStatus(ctx, tx, p.conn.ID, revision, Active, chunk); err != nil {
+			return err
+		}
+	}
+	for chunk := range slices.Chunk(p.remove, chunkSize) {
+		where := new(store.Where).And("connection_id = ?", p.conn.ID).In("fingerprint", chunk)
+		if _, err := tx.Exec(ctx, `DELETE FROM definitions`+where.String(), where.Args...); err != nil {
+			return err
+		}
+	}
+	return dropUnseenListings(ctx, tx, p.conn.ID)
+}
+
+// toolsChanged is the data of the webhook event.
+type toolsChanged struct {
+	InstanceID string   `json:"instanceId"`
+	Connection string   `json:"connection"`
+	Added      int      `json:"added"`
+	Changed    int      `json:"changed"`
+	Removed    int      `json:"removed"`
+	Waiting    int      `json:"pendingReview"`
+	Names      []string `json:"names"` // the first few of those waiting
+}
+
+// announce records the change, and tells webhooks of one to a shared connection
+// unless it is only a first listing that needs nobody's attention.
+func (p *plan) announce(ctx context.Context, tx *store.Tx) error {
+	n := p.summary
+	detail := fmt.Sprintf("%d added, %d changed, %d removed; %d newly waiting for review", n.Added, n.Changed, n.Removed, len(p.waiting))
+	change := audit.Change{Action: "tools.sync", Target: p.conn.Name, Detail: detail}
+	if p.accept {
+		change.Detail += "; accepted as first seen"
+	}
+	if p.viewer != "" {
+		change.Detail += "; listed for " + p.viewer
+	}
+	if err := audit.Append(ctx, tx, caller.Legate(p.conn.Org), change); err != nil {
+		return err
+	}
+	if p.conn.Place.Level == caller.LevelUser || len(p.waiting)+n.Changed+n.Removed == 0 {
+		return nil
+	}
+	return webhook.Enqueue(ctx, tx, webhook.Event{
+		Org: p.conn.Org, Type: config.EventToolsChanged, Summary: "The tools of " + p.conn.Name + " changed: " + detail + ".",
+		Path: "/admin/advanced/tools?connection=" + p.conn.ID,
+		Data: toolsChanged{p.conn.ID, p.conn.Name, n.Added, n.Changed, n.Removed, len(p.waiting), p.waiting[:min(len(p.waiting), 20)]},
+	})
+}

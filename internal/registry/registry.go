@@ -1,0 +1,111 @@
+// Package registry keeps what servers list (tools, prompts and instructions),
+// the review of each definition, and the grants that narrow who may call a tool.
+//
+// Callers are served the stored definition, never a server's present words, so
+// nothing reaches a model that was not reviewed.
+package registry
+
+import (
+	"context"
+	"sync"
+
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/store"
+)
+
+// The kinds under which the registry writes a connection's id to the change log.
+const (
+	KindTools  = "tools"
+	KindGrants = "grants"
+)
+
+// Deps is what the registry stands on.
+type Deps struct {
+	DB        *store.DB
+	Catalog   *catalog.Service
+	Directory *directory.Service
+	Holders   func(*catalog.Connection) []string // the people who have connected an account
+}
+
+// Service is the registry.
+type Service struct {
+	db        *store.DB
+	catalog   *catalog.Service
+	directory *directory.Service
+	holders   func(*catalog.Connection) []string
+
+	shelves *store.Mirror[shelf]
+	grants  *store.Mirror[grantSet]
+	syncing sync.Map // a *sync.Mutex for each connection's id
+}
+
+// New loads the registry and keeps it current.
+func New(ctx context.Context, deps Deps) (s *Service, err error) {
+	s = &Service{db: deps.DB, catalog: deps.Catalog, directory: deps.Directory, holders: deps.Holders}
+	if s.shelves, err = store.NewMirror(ctx, s.db, KindTools, (&loader{db: s.db}).load); err != nil {
+		return nil, err
+	}
+	if s.grants, err = store.NewMirror(ctx, s.db, KindGrants, s.loadGrants); err != nil {
+		return nil, err
+	}
+	// What the old address listed is forgotten. Reviews stay, as they belong to fingerprints.
+	s.catalog.OnDrop(func(ctx context.Context, tx *store.Tx, connID string) error {
+		if err := forget(ctx, tx, connID, nil); err != nil {
+			return err
+		}
+		return tx.Changed(ctx, KindGrants, connID)
+	})
+	return s, nil
+}
+
+// Items returns the active items of one kind in a viewer's listing, by name. The
+// viewer is the person whose own credential is used, or "". The slice is the
+// same until the items change, and must not be modified.
+func (s *Service) Items(conn *catalog.Connection, viewer string, kind Kind) []*Item {
+	return s.view(conn, viewer, kind).active
+}
+
+// Lookup returns the item, in any status, that has this name upstream or, if exposed, on /mcp.
+func (s *Service) Lookup(conn *catalog.Connection, viewer string, kind Kind, name string, exposed bool) *Item {
+	if exposed {
+		return s.view(conn, viewer, kind).byExposed[name]
+	}
+	return s.view(conn, viewer, kind).byName[name]
+}
+
+// Instructions returns the server's instructions, if they are active.
+func (s *Service) Instructions(conn *catalog.Connection, viewer string) string {
+	for _, item := range s.Items(conn, viewer, Instructions) {
+		return item.Definition.Text(instructionsText)
+	}
+	return ""
+}
+
+// Listed reports whether a probe has ever succeeded for this viewer at the present address.
+func (s *Service) Listed(conn *catalog.Connection, viewer string) bool {
+	return s.shelf(conn.ID).viewers[viewer] != nil
+}
+
+var (
+	emptyShelf = new(shelf)
+	emptyView  = new(view)
+)
+
+func (s *Service) shelf(connID string) *shelf {
+	if sh := s.shelves.Get(connID); sh != nil {
+		return sh
+	}
+	return emptyShelf
+}
+
+func (s *Service) view(conn *catalog.Connection, viewer string, kind Kind) *view {
+	if l := s.shelf(conn.ID).viewers[viewer]; l != nil {
+		return l.view(s.styleOf(conn), kind)
+	}
+	return emptyView
+}
+
+func (s *Service) styleOf(conn *catalog.Connection) style {
+	return style{connection: conn.Name, teamAware: conn.TeamAware, nameLimit: s.catalog.Limits().ToolName}
+}

@@ -1,0 +1,217 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/legate/legate/internal/store"
+)
+
+// shelf is all that one connection lists, to anyone, at one revision. It is never modified.
+type shelf struct {
+	revision    int64
+	settled     bool
+	viewers     map[string]*listing
+	listings    map[string]*listing    // by digest
+	definitions map[string]*definition // by fingerprint
+	ordered     func() []*definition   // the same, by key
+	counts      Counts
+}
+
+// contents is the stored form of a listing.
+type contents struct {
+	Fingerprints []string  `json:"fingerprints"` // in the order of their keys
+	Skipped      []Skipped `json:"skipped"`
+}
+
+// listing is what one or more viewers were shown.
+type listing struct {
+	contents
+	digest  string
+	members []*definition
+	views   atomic.Pointer[views]
+}
+
+// views is a listing, rendered for one style.
+type views struct {
+	style  style
+	byKind map[Kind]*view
+}
+
+type view struct {
+	active            []*Item
+	byName, byExposed map[string]*Item
+}
+
+func (l *listing) view(st style, kind Kind) *view {
+	all := l.views.Load()
+	if all == nil || all.style != st {
+		all = &views{style: st, byKind: map[Kind]*view{}}
+		for kind := range shapes {
+			all.byKind[kind] = &view{byName: map[string]*Item{}, byExposed: map[string]*Item{}}
+		}
+		for _, d := range l.members {
+			all.byKind[d.kind].add(d.offer(st))
+		}
+		l.views.Store(all)
+	}
+	return all.byKind[kind]
+}
+
+func (v *view) add(item *Item) {
+	if v.byExposed[item.Exposed] != nil {
+		return // the server chose two names whose hashes collide
+	}
+	v.byName[item.Name], v.byExposed[item.Exposed] = item, item
+	if item.Status == Active {
+		v.active = append(v.active, item)
+	}
+}
+
+// loader reads only the rows that are newer than the shelf it last made. The change log calls it one reload at a time.
+type loader struct {
+	db   *store.DB
+	last map[string]*shelf
+}
+
+func (l *loader) load(ctx context.Context, ids []string) (map[string]*shelf, error) {
+	fresh, where := map[string]*shelf{}, new(store.Where).In("connection_id", ids)
+	err := store.Each(ctx, l.db, func(row store.Row) error {
+		id, sh := "", new(shelf)
+		err := row.Scan(&id, &sh.revision, &sh.settled)
+		fresh[id] = sh
+		return err
+	}, `SELECT connection_id, revision, settled FROM shelves`+where.String(), where.Args...)
+	if err != nil {
+		return nil, err
+	}
+	if ids == nil {
+		l.last = map[string]*shelf{}
+	}
+	for id, sh := range fresh {
+		if err := l.fill(ctx, id, sh, cmp.Or(l.last[id], emptyShelf)); err != nil {
+			return nil, err
+		}
+	}
+	for _, id := range ids {
+		delete(l.last, id)
+	}
+	maps.Copy(l.last, fresh)
+	return fresh, nil
+}
+
+// fill completes sh from old and the rows that are newer. Rows written since sh's
+// revision was read may come too, or be missed; their own change reloads them.
+func (l *loader) fill(ctx context.Context, id string, sh, old *shelf) error {
+	digests, err := l.readViewers(ctx, id, old)
+	if err != nil {
+		return err
+	}
+	newer, err := l.readDefinitions(ctx, new(store.Where).And("connection_id = ? AND revision > ?", id, old.revision))
+	if err != nil {
+		return err
+	}
+	sh.viewers, sh.listings, sh.definitions = make(map[string]*listing, len(digests)), map[string]*listing{}, make(map[string]*definition, len(old.definitions))
+	for viewer, digest := range digests {
+		if sh.listings[digest] == nil {
+			if sh.listings[digest], err = l.listing(ctx, id, digest, old, newer); err != nil {
+				return err
+			}
+		}
+		sh.viewers[viewer] = sh.listings[digest]
+	}
+	for _, listed := range sh.listings {
+		for _, d := range listed.members {
+			if sh.definitions[d.fingerprint] == nil {
+				sh.definitions[d.fingerprint] = d
+				sh.counts.add(d)
+			}
+		}
+	}
+	sh.ordered = sync.OnceValue(func() []*definition { return byKey(slices.Collect(maps.Values(sh.definitions))) })
+	return nil
+}
+
+// byKey sorts definitions in place.
+func byKey(definitions []*definition) []*definition {
+	slices.SortFunc(definitions, func(a, b *definition) int {
+		if a.kind != b.kind || a.name == b.name {
+			return strings.Compare(a.key(), b.key())
+		}
+		return strings.Compare(a.name, b.name)
+	})
+	return definitions
+}
+
+// readViewers returns the digest of each viewer's listing.
+func (l *loader) readViewers(ctx context.Context, id string, old *shelf) (map[string]string, error) {
+	digests := make(map[string]string, len(old.viewers))
+	for viewer, listed := range old.viewers {
+		digests[viewer] = listed.digest
+	}
+	return digests, store.Each(ctx, l.db, func(row store.Row) error {
+		var viewer, digest string
+		err := row.Scan(&viewer, &digest)
+		if digests[viewer] = digest; digest == "" {
+			delete(digests, viewer)
+		}
+		return err
+	}, `SELECT viewer, digest FROM viewers WHERE connection_id = $1 AND revision > $2`, id, old.revision)
+}
+
+// listing returns the old shelf's own listing if nothing in it has changed. It adds what it has to read to newer.
+func (l *loader) listing(ctx context.Context, id, digest string, old *shelf, newer map[string]*definition) (*listing, error) {
+	listed := &listing{digest: digest}
+	if known := old.listings[digest]; known != nil && known.complete() {
+		if !slices.ContainsFunc(known.Fingerprints, func(fingerprint string) bool { return newer[fingerprint] != nil }) {
+			return known, nil
+		}
+		listed.contents = known.contents
+	} else if err := store.Each(ctx, l.db, func(row store.Row) error { return row.Scan(store.JSON(&listed.contents)) },
+		`SELECT contents FROM listings WHERE connection_id = $1 AND digest = $2`, id, digest); err != nil {
+		return nil, err
+	}
+	find := func(fingerprint string) *definition { return cmp.Or(newer[fingerprint], old.definitions[fingerprint]) }
+	missing := slices.DeleteFunc(slices.Clone(listed.Fingerprints), func(fingerprint string) bool { return find(fingerprint) != nil })
+	for chunk := range slices.Chunk(missing, chunkSize) {
+		older, err := l.readDefinitions(ctx, new(store.Where).And("connection_id = ?", id).In("fingerprint", chunk))
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(newer, older)
+	}
+	for _, fingerprint := range listed.Fingerprints {
+		if d := find(fingerprint); d != nil {
+			listed.members = append(listed.members, d)
+		}
+	}
+	return listed, nil
+}
+
+// complete is false for a listing that was replaced while it was being read.
+func (l *listing) complete() bool {
+	return l.Fingerprints != nil && len(l.members) == len(l.Fingerprints)
+}
+
+func (l *loader) readDefinitions(ctx context.Context, where *store.Where) (map[string]*definition, error) {
+	definitions := map[string]*definition{}
+	return definitions, store.Each(ctx, l.db, func(row store.Row) error {
+		d := new(definition)
+		err := row.Scan(&d.fingerprint, &d.kind, &d.name, &d.status, &d.changed, &d.hidden, (*[]byte)(&d.body))
+		definitions[d.fingerprint] = d
+		return err
+	}, `SELECT fingerprint, kind, name, status, previous <> '', hidden, body FROM definitions`+where.String(), where.Args...)
+}
+
+// all returns the shelf's definitions by key.
+func (sh *shelf) all() []*definition {
+	if sh.ordered == nil {
+		return nil
+	}
+	return sh.ordered()
+}
