@@ -32,6 +32,7 @@ type Item struct {
 	style style
 	// What follows the name in a list, by era and then by endpoint. Most share their bytes with the stored body.
 	rest [2][2][]byte
+	size int
 }
 
 // style is all that an Item takes from its connection.
@@ -52,6 +53,9 @@ func (item *Item) AppendListed(dst []byte, modern, qualified bool) []byte {
 	}
 	return append(dst, item.rest[bit(modern)][bit(qualified)]...)
 }
+
+// ListedSize returns a bound on what AppendListed appends.
+func (item *Item) ListedSize() int { return item.size }
 
 func bit(b bool) int {
 	if b {
@@ -88,6 +92,7 @@ func (d *definition) offer(st style) *Item {
 			if !slices.EqualFunc(variant, shown, func(a, b wire.Member) bool { return bytes.Equal(a.Value, b.Value) }) {
 				item.rest[era][endpoint] = variant.Raw()[start:]
 			}
+			item.size = max(item.size, start+len(item.Exposed)+len(item.rest[era][endpoint]))
 		}
 	}
 	d.item.Store(item)

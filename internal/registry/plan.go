@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,8 +33,10 @@ type plan struct {
 	insert   []addition
 	activate []string // fingerprints
 	remove   []string
-	waiting  []string // the names of what newly needs review
-	summary  Summary
+
+	// Names, compared with the viewer's last listing.
+	added, changed, removed []string
+	waiting                 []string // what newly needs review
 }
 
 type addition struct {
@@ -70,12 +73,14 @@ func (p *plan) admit(sh *shelf, stored []*definition, last map[slot]*definition)
 			namesake[d.slot()] = d
 		}
 	}
-	p.summary.Removed = len(last)
+	gone := maps.Clone(last)
 	for _, d := range p.now.members {
 		before := last[d.slot()]
-		p.summary.Added += bit(before == nil)
-		p.summary.Removed -= bit(before != nil)
-		p.summary.Changed += bit(before != nil && before.fingerprint != d.fingerprint)
+		if delete(gone, d.slot()); before == nil {
+			p.added = append(p.added, d.name)
+		} else if before.fingerprint != d.fingerprint {
+			p.changed = append(p.changed, d.name)
+		}
 		var status Status
 		if row := known[d.fingerprint]; row == nil {
 			status = p.add(d, cmp.Or(before, namesake[d.slot()]))
@@ -85,6 +90,9 @@ func (p *plan) admit(sh *shelf, stored []*definition, last map[slot]*definition)
 		if status == Pending && sh.definitions[d.fingerprint] == nil {
 			p.waiting = append(p.waiting, d.name)
 		}
+	}
+	for _, d := range byKey(slices.Collect(maps.Values(gone))) {
+		p.removed = append(p.removed, d.name)
 	}
 }
 
@@ -219,20 +227,19 @@ func (p *plan) switchOver(ctx context.Context, tx *store.Tx) error {
 
 // toolsChanged is the data of the webhook event.
 type toolsChanged struct {
-	InstanceID string   `json:"instanceId"`
-	Connection string   `json:"connection"`
-	Added      int      `json:"added"`
-	Changed    int      `json:"changed"`
-	Removed    int      `json:"removed"`
-	Waiting    int      `json:"pendingReview"`
-	Names      []string `json:"names"` // the first few of those waiting
+	Connection   string   `json:"connection"`
+	ConnectionID string   `json:"connectionId"`
+	Added        []string `json:"added"`
+	Changed      []string `json:"changed"`
+	Removed      []string `json:"removed"`
 }
+
+func firstHundred(names []string) []string { return names[:min(len(names), 100)] }
 
 // announce records the change, and tells webhooks of one to a shared connection
 // unless it is only a first listing that needs nobody's attention.
 func (p *plan) announce(ctx context.Context, tx *store.Tx) error {
-	n := p.summary
-	detail := fmt.Sprintf("%d added, %d changed, %d removed; %d newly waiting for review", n.Added, n.Changed, n.Removed, len(p.waiting))
+	detail := fmt.Sprintf("%d added, %d changed, %d removed; %d newly waiting for review", len(p.added), len(p.changed), len(p.removed), len(p.waiting))
 	change := audit.Change{Action: "tools.sync", Target: p.conn.Name, Detail: detail}
 	if p.accept {
 		change.Detail += "; accepted as first seen"
@@ -243,12 +250,12 @@ func (p *plan) announce(ctx context.Context, tx *store.Tx) error {
 	if err := audit.Append(ctx, tx, caller.Legate(p.conn.Org), change); err != nil {
 		return err
 	}
-	if p.conn.Place.Level == caller.LevelUser || len(p.waiting)+n.Changed+n.Removed == 0 {
+	if p.conn.Place.Level == caller.LevelUser || len(p.waiting)+len(p.changed)+len(p.removed) == 0 {
 		return nil
 	}
 	return webhook.Enqueue(ctx, tx, webhook.Event{
 		Org: p.conn.Org, Type: config.EventToolsChanged, Summary: "The tools of " + p.conn.Name + " changed: " + detail + ".",
 		Path: "/admin/advanced/tools?connection=" + p.conn.ID,
-		Data: toolsChanged{p.conn.ID, p.conn.Name, n.Added, n.Changed, n.Removed, len(p.waiting), p.waiting[:min(len(p.waiting), 20)]},
+		Data: toolsChanged{p.conn.Name, p.conn.ID, firstHundred(p.added), firstHundred(p.changed), firstHundred(p.removed)},
 	})
 }

@@ -149,7 +149,8 @@ func (s *Service) trySync(ctx context.Context, probed *catalog.Connection, viewe
 		if err != nil {
 			return Summary{}, fmt.Errorf("store the listing: %w", err)
 		}
-		summary, last = p.summary, s.shelf(conn.ID).viewers[viewer]
+		summary.Added, summary.Changed, summary.Removed = len(p.added), len(p.changed), len(p.removed)
+		last = s.shelf(conn.ID).viewers[viewer]
 	}
 	if last != nil {
 		summary.Skipped = last.Skipped
