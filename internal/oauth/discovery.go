@@ -71,7 +71,7 @@ type DeviceEndpoints struct {
 }
 
 func (s *Server) resourceMetadata(c *call) any {
-	path := cmp.Or(strings.TrimPrefix(c.URL.Path, resourceMetadataPath), mcpPath)
+	path := cmp.Or(strings.TrimPrefix(c.URL.Path, ResourceMetadataPath), mcpPath)
 	if !mcpPaths.MatchString(path) {
 		return nil
 	}

@@ -17,6 +17,9 @@ import (
 	"github.com/legate/legate/internal/throttle"
 )
 
+// ResourceMetadataPath, followed by an MCP endpoint's own path, is where its ResourceMetadata is.
+const ResourceMetadataPath = "/.well-known/oauth-protected-resource"
+
 const (
 	authorizePath   = "/mcp/oauth/authorize"
 	tokenPath       = "/mcp/oauth/token" //nolint:gosec // a path
@@ -25,10 +28,9 @@ const (
 	devicePath      = "/mcp/auth/device"
 	deviceTokenPath = "/mcp/auth/token" //nolint:gosec // a path
 
-	resourceMetadataPath = "/.well-known/oauth-protected-resource"
-	serverMetadataPath   = "/.well-known/oauth-authorization-server"
-	catalogPath          = "/.well-known/ai-catalog.json"
-	cardPath             = "/mcp/server-card"
+	serverMetadataPath = "/.well-known/oauth-authorization-server"
+	catalogPath        = "/.well-known/ai-catalog.json"
+	cardPath           = "/mcp/server-card"
 
 	maxBody = 32 << 10
 )
@@ -61,8 +63,8 @@ func (s *Server) Mount(mux *http.ServeMux) {
 	mux.Handle(deviceTokenPath, s.post(continuing, s.deviceToken))
 	mux.Handle(revokePath, s.post(continuing, s.revoke))
 
-	mux.Handle(resourceMetadataPath, s.publish(jsonType, briefly, s.resourceMetadata))
-	mux.Handle(resourceMetadataPath+"/", s.publish(jsonType, briefly, s.resourceMetadata))
+	mux.Handle(ResourceMetadataPath, s.publish(jsonType, briefly, s.resourceMetadata))
+	mux.Handle(ResourceMetadataPath+"/", s.publish(jsonType, briefly, s.resourceMetadata))
 	mux.Handle(serverMetadataPath, s.publish(jsonType, briefly, s.serverMetadata))
 	mux.Handle(catalogPath, s.publish(catalogType, anHour, s.catalog))
 	mux.Handle(cardPath, s.publish(cardType, anHour, s.card))

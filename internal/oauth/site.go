@@ -108,7 +108,7 @@ func (s *Server) Challenge(r *http.Request) string {
 	if !mcpPaths.MatchString(path) {
 		path = mcpPath
 	}
-	challenge := `Bearer resource_metadata="` + s.site.Load().originOf(r).url + resourceMetadataPath + path + `"`
+	challenge := `Bearer resource_metadata="` + s.site.Load().originOf(r).url + ResourceMetadataPath + path + `"`
 	if scopes := strings.Join(s.deps.Pairings.PublishedScopes(), " "); len(scopes) <= maxChallengeScopes {
 		challenge += `, scope="` + scopes + `"`
 	}
