@@ -10,6 +10,9 @@ import (
 	"github.com/legate/legate/internal/fault"
 )
 
+// ErrExpired refuses an access token whose hour is over although its pairing is live.
+var ErrExpired = fault.Unauthenticated.Errorf("the access token has expired; refresh it")
+
 // admission is the caller that a token yielded, which holds until the change log moves.
 type admission struct {
 	access   *access
@@ -73,7 +76,7 @@ func (s *Service) admit(ctx context.Context, token *access) (*admission, error) 
 		return nil, fault.Unauthenticated.Errorf("%s", status.explain())
 	}
 	if !now.Before(token.expires) {
-		return nil, fault.Unauthenticated.Errorf("the access token has expired; refresh it")
+		return nil, ErrExpired
 	}
 	var teams []string // nil means all of the person's
 	if !g.allTeams {

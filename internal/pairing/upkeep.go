@@ -18,7 +18,8 @@ const (
 	usageInterval = 5 * time.Second
 
 	endedRetention   = 30 * 24 * time.Hour // an ended pairing stays in lists this long
-	requestRetention = time.Hour           // and an expired code is recognized as such this long
+	tokenRetention   = 24 * time.Hour      // an expired token is recognized as such this long
+	requestRetention = time.Hour           // and an expired code this long
 
 	chunk = 200 // rows in one transaction, during which calls wait
 )
@@ -92,7 +93,7 @@ func (s *Service) Sweep(ctx context.Context, now time.Time) error {
 		table, key, condition string
 		before                time.Time
 	}{
-		{"pairing_tokens", "digest", "expires_at < $1", now},
+		{"pairing_tokens", "digest", "expires_at < $1", now.Add(-tokenRetention)},
 		{"pairing_requests", "id", "expires_at < $1", now.Add(-requestRetention)},
 		{"pairing_clients", "id", "expires_at < $1", now},
 		{"pairings", "id", "NOT collected AND created_at < $1", now.Add(-requestLifetime - codeLifetime)},
