@@ -73,13 +73,15 @@ func (p *Person) activeOwner() bool { return p.Active && p.Role == caller.Owner 
 
 // PersonFilter narrows a list of people.
 type PersonFilter struct {
-	Query  string // part of the email or name
-	Role   caller.Role
-	Status Status
-	Place  string // the id of a team or channel
+	Query   string // part of the email or name
+	Role    caller.Role
+	Status  Status
+	Team    string // a name or id
+	Channel string // a name, team/name or id
 }
 
-// loadPeople reads people and their memberships in one statement, and so at one moment.
+// loadPeople reads people and their memberships in one statement, and so at one
+// moment. A channel counts only while the person is in its team.
 func loadPeople(ctx context.Context, q store.Querier, where *store.Where) ([]*Person, error) {
 	var people []*Person
 	byID := map[string]*Person{}
@@ -107,7 +109,8 @@ func loadPeople(ctx context.Context, q store.Querier, where *store.Where) ([]*Pe
 			t.disabled, t.suspended, t.withdrawn, t.email_key IS NULL, o.disabled, coalesce(p.id, ''), coalesce(p.level, '')
 		FROM people t JOIN organizations o ON o.id = t.org
 		LEFT JOIN memberships m ON m.person = t.id
-		LEFT JOIN places p ON p.id = m.place AND NOT p.disabled`+where.String(), where.Args...)
+		LEFT JOIN places p ON p.id = m.place AND NOT p.disabled
+			AND (p.level = 'team' OR EXISTS (SELECT 1 FROM memberships team WHERE team.person = t.id AND team.place = p.parent))`+where.String(), where.Args...)
 	return people, err
 }
 
@@ -211,8 +214,16 @@ func (s *Service) FindAnyone(ctx context.Context, q store.Querier, emailOrID str
 }
 
 // People lists the organization's people by email.
-func (s *Service) People(c *caller.Caller, filter PersonFilter, page store.Page) (store.List[*Person], error) {
+func (s *Service) People(ctx context.Context, c *caller.Caller, filter PersonFilter, page store.Page) (store.List[*Person], error) {
 	if err := c.RequireAdmin("list people"); err != nil {
+		return store.List[*Person]{}, err
+	}
+	team, err := s.filterID(ctx, c, caller.LevelTeam, filter.Team)
+	if err != nil {
+		return store.List[*Person]{}, err
+	}
+	channel, err := s.filterID(ctx, c, caller.LevelChannel, filter.Channel)
+	if err != nil {
 		return store.List[*Person]{}, err
 	}
 	query := Fold(filter.Query)
@@ -220,10 +231,23 @@ func (s *Service) People(c *caller.Caller, filter PersonFilter, page store.Page)
 		return p.Org != c.Org || p.flags.removed ||
 			filter.Role != "" && p.Role != filter.Role ||
 			filter.Status != "" && p.Status != filter.Status ||
-			filter.Place != "" && !slices.Contains(p.Teams, filter.Place) && !slices.Contains(p.Channels, filter.Place) ||
+			team != "" && !slices.Contains(p.Teams, team) ||
+			channel != "" && !slices.Contains(p.Channels, channel) ||
 			!matches(query, p.Email, p.Name)
 	})
 	return store.Slice(page, visible, func(p *Person) string { return p.Email })
+}
+
+// filterID returns the id of the place that a filter names, if it names one.
+func (s *Service) filterID(ctx context.Context, c *caller.Caller, level caller.Level, ref string) (string, error) {
+	if ref == "" {
+		return "", nil
+	}
+	p, err := findPlace(ctx, s.db, c.Org, level, ref)
+	if err != nil {
+		return "", asField(string(level), err)
+	}
+	return p.ID, nil
 }
 
 // GetPerson returns anyone in the organization to an admin, and to a member only themselves.
