@@ -230,8 +230,8 @@ func (s *Service) Get(ctx context.Context, c *caller.Caller, id string) (Run, er
 	return s.describe(r), nil
 }
 
-// Runs lists the runs that have neither ended nor expired: a host's own, or for
-// an admin those of the named host, or of all if the name is empty.
+// Runs lists, newest first, the runs that have neither ended nor expired: a host's
+// own, or for an admin those of the named host, or of all if the name is empty.
 func (s *Service) Runs(ctx context.Context, c *caller.Caller, hostName string, page store.Page) (store.List[Run], error) {
 	where := new(store.Where).And("NOT ended AND expires_at > ?", s.now().UnixMilli()).
 		And("host_epoch = (SELECT epoch FROM hosts WHERE name = host AND org = ?)", c.Org)
@@ -246,10 +246,10 @@ func (s *Service) Runs(ctx context.Context, c *caller.Caller, hostName string, p
 		}
 		where.And("host = ?", h.name)
 	}
-	return store.Select(ctx, s.db, page, func(row store.Row) (Run, error) {
+	return store.SelectNewest(ctx, s.db, page, func(row store.Row) (Run, error) {
 		r, err := scanRun(row)
 		return s.describe(r), err
-	}, selectRuns, where, "id", func(r Run) string { return r.ID })
+	}, selectRuns, where, func(r Run) (time.Time, string) { return r.CreatedAt, r.ID })
 }
 
 // Extend sets anew when a run expires. Only its host can, and only while the run works.

@@ -34,5 +34,4 @@ CREATE TABLE runs (
     expires_at     BIGINT  NOT NULL,
     ended          BOOLEAN NOT NULL
 );
-CREATE INDEX runs_by_host ON runs (host, id);
 CREATE INDEX runs_by_expiry ON runs (expires_at);
