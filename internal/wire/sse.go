@@ -93,3 +93,6 @@ func (r *EventReader) field(line []byte, event *Event) {
 		}
 	}
 }
+
+// Ended reports whether the underlying stream has been read to its end.
+func (r *EventReader) Ended() bool { return r.lines.err != nil }

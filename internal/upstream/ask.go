@@ -1,0 +1,124 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/legate/legate/internal/wire"
+)
+
+const (
+	maxAsks     = 16 // open questions for one call
+	answerLimit = 30 * time.Second
+)
+
+// question handles a request from a legacy server. It never blocks the stream.
+func (s *session) question(m wire.Message, on *call) {
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
+	s.owed = time.Time{}
+	k, auth := on, s.auth
+	if on != nil {
+		auth = on.r.Auth
+	} else {
+		k = s.tie(m.Params)
+	}
+	reply := wire.Message{ID: m.ID}
+	if m.Method != "ping" {
+		if reply.Error = s.refuse(m, k); reply.Error == nil {
+			k.ask(m)
+			return
+		}
+	}
+	select {
+	case s.refusals <- struct{}{}:
+		go func() {
+			s.answer(auth, reply)
+			<-s.refusals
+		}()
+	default: // A server that floods us with requests goes unanswered.
+	}
+}
+
+// refuse says why a question cannot be put to k's client, or returns nil. The caller holds mu.
+func (s *session) refuse(m wire.Message, k *call) *wire.Error {
+	capability, known := capabilityFor[m.Method]
+	switch {
+	case !known:
+		return wire.Errorf(wire.CodeMethodNotFound, "method not found")
+	case capability == "sampling" && !s.c.spec.Sampling:
+		return wire.Errorf(wire.CodeMethodNotFound, "sampling is not enabled for this connection")
+	case k == nil || k.finished:
+		return wire.Errorf(wire.CodeInvalidRequest, "the gateway cannot tie this request to one caller")
+	case k.r.Ask == nil || !declares(k.r.Capabilities, capability, m.Params):
+		return wire.Errorf(wire.CodeMethodNotFound, "the client does not support this %s request", capability)
+	case len(k.asks) >= maxAsks || k.asks[string(m.ID)] != nil:
+		return wire.Errorf(wire.CodeInvalidRequest, "too many open requests, or one with the same id")
+	}
+	return nil
+}
+
+var capabilityFor = map[string]string{"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+
+// declares reports whether a client's capabilities cover a question.
+func declares(capabilities wire.Raw, capability string, params wire.Object) bool {
+	all, _ := wire.ParseObject(capabilities)
+	declared := all.Object(capability)
+	switch {
+	case declared == nil:
+		return false
+	case capability == "elicitation" && params.Text("mode") == "url":
+		return declared.Get("url") != nil
+	case capability == "elicitation":
+		return declared.Get("form") != nil || declared.Get("url") == nil
+	case capability == "sampling" && params.Get("tools") != nil:
+		return declared.Get("tools") != nil
+	}
+	return true
+}
+
+// ask puts a question to the call's client. The caller holds mu.
+func (k *call) ask(m wire.Message) {
+	c := k.s.c
+	ctx, cancel := context.WithCancel(c.ctx)
+	if k.asks == nil {
+		k.asks = map[string]context.CancelFunc{}
+	}
+	k.asks[string(m.ID)] = cancel
+	k.workers.Add(1)
+	go func() {
+		defer cancel()
+		result, err := k.r.Ask(ctx, m.Method, m.Params)
+		c.mu.Lock()
+		delete(k.asks, string(m.ID))
+		k.heard = time.Now()
+		c.mu.Unlock()
+		k.workers.Done()
+
+		reply := wire.Message{ID: m.ID, Result: result}
+		if refusal, ok := errors.AsType[*wire.Error](err); ok {
+			reply.Error = refusal
+		} else if err != nil {
+			reply.Error = wire.Errorf(wire.CodeInternal, "the client did not answer")
+		}
+		k.s.answer(k.r.Auth, reply)
+	}()
+}
+
+// withdraw ends a question that the server no longer wants answered. The caller holds mu.
+func (s *session) withdraw(id wire.Raw, on *call) {
+	for _, k := range s.c.calls {
+		if cancel := k.asks[string(id)]; cancel != nil && k.s == s && (on == k || !s.stateless()) {
+			cancel()
+		}
+	}
+}
+
+func (s *session) answer(auth Authorizer, reply wire.Message) {
+	ctx, cancel := context.WithTimeout(s.c.ctx, answerLimit)
+	defer cancel()
+	if err := s.link.post(ctx, auth, reply); err != nil {
+		s.c.log.Debug("an answer did not reach the upstream", "error", err)
+	}
+}

@@ -1,0 +1,179 @@
+// Package upstream is Legate's MCP client. It speaks both protocol eras over
+// streamable HTTP, HTTP+SSE and stdio, and hides which from its caller.
+//
+// A Client holds sessions, and a session has a link, which is its transport. A
+// request is sent at most once: only what provably never ran is repeated.
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/egress"
+	"github.com/legate/legate/internal/wire"
+)
+
+// Spec says how to reach one upstream.
+type Spec struct {
+	Name      string
+	Transport string // one of config's; TransportHTTP falls back to TransportSSE by itself
+	URL       string
+	DialURL   string // used in place of URL, if set
+	Guarded   bool   // the address did not come from the operator's file
+
+	Command string
+	Args    []string
+	Env     map[string]string
+	Dir     string
+
+	Sampling bool // the server may ask for sampling
+
+	// OnNotice, if set, hears that a list changed from any open legacy session or
+	// child. session is "" for a child. It must not block.
+	OnNotice func(session, method string, params wire.Object)
+}
+
+// Deps is what clients have in common.
+type Deps struct {
+	Egress  *egress.Egress // not needed for stdio
+	Limits  config.Limits
+	Log     *slog.Logger // nil means the default
+	Version string       // Legate's own
+}
+
+// Client is the way to one upstream. It is safe for concurrent use.
+type Client struct {
+	spec       Spec
+	limits     config.Limits
+	log        *slog.Logger
+	transport  http.RoundTripper
+	clientInfo wire.Raw
+	userAgent  []string
+
+	ctx        context.Context // ends with Close
+	cancel     context.CancelFunc
+	background sync.WaitGroup // handshakes, farewells and children, which Close waits for
+	lastID     atomic.Int64
+
+	// mu guards these fields, and those of sessions and calls that say so.
+	mu       sync.Mutex
+	closed   bool
+	calls    map[int64]*call
+	sessions map[string]*session // by Request.Session; a child's is under ""
+	shared   *session            // set while the server is known to keep no state
+	era      wire.Era            // what the last handshake found, to be tried first
+	sse      bool                // the server speaks HTTP+SSE
+	watchdog *time.Timer         // nil while there is nothing to watch
+	restart  restart
+}
+
+// New returns a client, which does nothing until its first request.
+func New(spec Spec, deps Deps) *Client {
+	version := cmp.Or(deps.Version, "dev")
+	c := &Client{
+		spec:       spec,
+		limits:     deps.Limits,
+		log:        cmp.Or(deps.Log, slog.Default()).With("connection", spec.Name),
+		clientInfo: wire.Object{{Name: "name", Value: wire.Quote("legate")}, {Name: "version", Value: wire.Quote(version)}}.Raw(),
+		userAgent:  []string{"legate/" + version},
+		calls:      map[int64]*call{},
+		sessions:   map[string]*session{},
+		sse:        spec.Transport == config.TransportSSE,
+	}
+	if !c.isStdio() {
+		// An http.Client would repeat a request's single-use tokens at a redirect.
+		c.transport = deps.Egress.Client(spec.Guarded).Transport
+	}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	return c
+}
+
+func (c *Client) isStdio() bool { return c.spec.Transport == config.TransportStdio }
+
+// Do sends a request and returns its result as it came, input_required included.
+// When ctx ends, the request is cancelled at the upstream too. The error is a
+// *wire.Error from the upstream, or else a *Failure.
+func (c *Client) Do(ctx context.Context, r *Request) (wire.Object, error) {
+	for attempt := 1; ; attempt++ {
+		s, err := c.session(ctx, r, false)
+		if err != nil {
+			return nil, err
+		}
+		var result wire.Object
+		if err = s.setLogLevel(ctx, r); err == nil {
+			result, err = s.run(ctx, s.newCall(r, ForRequest))
+		}
+		if attempt == 2 || err == nil || !failureOf(err).stale {
+			return result, err
+		}
+	}
+}
+
+// Info is what a server says about itself.
+type Info struct {
+	Era          wire.Era
+	Version      string
+	Transport    string
+	Capabilities wire.Object
+	Instructions string
+	ServerInfo   wire.Object
+}
+
+// Describe returns the outcome of the handshake for r's session. A server that
+// keeps no state is asked anew each time.
+func (c *Client) Describe(ctx context.Context, r *Request) (Info, error) {
+	s, err := c.session(ctx, r, true)
+	if err != nil {
+		return Info{}, err
+	}
+	return s.info, nil
+}
+
+// Close fails the requests in flight, ends every session and stops the child.
+func (c *Client) Close() {
+	c.mu.Lock()
+	for _, k := range c.calls {
+		k.finish(nil, failed("the connection was closed"))
+	}
+	c.cancel()
+	for _, s := range c.sessions {
+		s.end(failed("the connection was closed"), true)
+	}
+	c.closed = true
+	c.mu.Unlock()
+	c.background.Wait()
+}
+
+// farewell runs, in the background and briefly, a last message that nobody waits
+// for. The caller holds mu.
+func (c *Client) farewell(send func(context.Context)) {
+	if c.closed {
+		return
+	}
+	c.background.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		send(ctx)
+	})
+}
+
+// sleep waits for d, and reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// backoff is the wait after so many failures in a row: 100 ms, doubling up to 30 s.
+func backoff(failures int) time.Duration {
+	return min(100*time.Millisecond<<min(failures, 10), 30*time.Second)
+}

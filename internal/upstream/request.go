@@ -1,0 +1,111 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/legate/legate/internal/wire"
+)
+
+// Request is one request to an upstream, and what is known of whoever made it.
+type Request struct {
+	Method string
+	Params wire.Object
+
+	// Session names the credential and subject. Requests that differ in it never
+	// share an HTTP session.
+	Session string
+	// Caller names the pairing or run; it defaults to Session. On a stream that
+	// calls share, a server's question is relayed only if they have one Caller.
+	Caller string
+
+	Auth         Authorizer    // nil adds no header
+	Mirrors      []wire.Mirror // of the tool that is called
+	Capabilities wire.Raw      // the client's
+	LogLevel     string        // the least severe log messages to relay; "" for none
+
+	// Notify receives the request's notifications, one at a time and in order.
+	Notify func(method string, params wire.Object)
+	// Ask puts a legacy server's question to the client. It may run beside Notify
+	// and itself, and must return when ctx ends. A *wire.Error goes to the server as
+	// it is. Neither function is called after the request has returned.
+	Ask func(ctx context.Context, method string, params wire.Object) (wire.Object, error)
+}
+
+// Purpose says what an HTTP request is for.
+type Purpose int
+
+// The purposes.
+const (
+	ForRequest Purpose = iota // the Request itself
+	ForSession                // a handshake, stream, notification, answer or DELETE
+)
+
+// Authorizer adds credentials to HTTP requests. A session keeps the one of its
+// latest request, for streams and the final DELETE.
+type Authorizer interface {
+	// Authorize runs for every HTTP request. After an error nothing is sent.
+	Authorize(ctx context.Context, h http.Header, p Purpose) error
+	// Rejected runs on a 401, or a 403 for insufficient scope, and says whether to
+	// try again. A request is repeated at most once for each of the two.
+	Rejected(ctx context.Context, sent http.Header, resp *http.Response) (retry bool, err error)
+}
+
+// Failure is any error but the upstream's own JSON-RPC error. It wraps the error
+// of the Authorizer or the context, if that was the cause.
+type Failure struct {
+	Reason    string // free of secrets, and of anything the upstream wrote
+	Sent      bool   // the request may have run
+	Status    int    // of the HTTP response, if there was one
+	Challenge string // its WWW-Authenticate header
+	Stderr    string // for operators only: the redacted last words of a child that failed to start
+
+	cause   error
+	refusal *wire.Error // from a reply that did not name the request
+	stale   bool        // the session was gone before the request could run
+}
+
+func (f *Failure) Error() string { return f.Reason }
+
+func (f *Failure) Unwrap() error { return f.cause }
+
+// unsent is the Failure of a request that did not run.
+func unsent(format string, args ...any) *Failure {
+	return &Failure{Reason: fmt.Sprintf(format, args...)}
+}
+
+// failed is the Failure of a request that may have run.
+func failed(format string, args ...any) *Failure {
+	return &Failure{Reason: fmt.Sprintf(format, args...), Sent: true}
+}
+
+// interrupted is the Failure of a request whose context ended.
+func interrupted(ctx context.Context, sent bool) *Failure {
+	reason := "the request was cancelled"
+	if ctx.Err() == context.DeadlineExceeded { //nolint:errorlint // A context returns the value itself.
+		reason = "the server did not answer in time"
+	}
+	return &Failure{Reason: reason, Sent: sent, cause: ctx.Err()}
+}
+
+// asUnsent reports the failure of a step that came before a request as that request's own.
+func asUnsent(err error) *Failure {
+	f := Failure{Reason: "the server failed"}
+	switch err := err.(type) { //nolint:errorlint // This package wraps neither.
+	case *Failure:
+		f = *err
+	case *wire.Error:
+		f.Reason = fmt.Sprintf("the server refused the handshake with error %d", err.Code)
+	}
+	f.Sent = false
+	return &f
+}
+
+// failureOf returns err if it is a Failure, and otherwise an empty one.
+func failureOf(err error) *Failure {
+	if f, ok := err.(*Failure); ok { //nolint:errorlint // This package never wraps one.
+		return f
+	}
+	return &Failure{}
+}

@@ -1,0 +1,55 @@
+package upstream
+
+import (
+	"context"
+	"maps"
+	"time"
+)
+
+// watch makes sure that the watchdog runs. One timer serves all of a client's
+// calls and sessions, so that a call needs none. The caller holds mu.
+func (c *Client) watch() {
+	if c.watchdog == nil {
+		c.watchdog = time.AfterFunc(min(c.limits.UpstreamSilence/8, 5*time.Second), func() { c.inspect(time.Now()) })
+	}
+}
+
+// inspect ends the calls that were silent, and the sessions that were idle, for too long.
+func (c *Client) inspect(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	silence := c.limits.UpstreamSilence
+	for _, k := range c.calls {
+		k.s.used = now
+		if k.s.open && k.filter == nil && len(k.asks) == 0 && now.Sub(k.heard) > silence {
+			k.finish(nil, c.silent())
+		}
+	}
+	for _, s := range c.sessions {
+		maps.DeleteFunc(s.abandoned, func(_ int64, g ghost) bool { return now.After(g.until) })
+		switch {
+		case !s.open:
+		case !s.owed.IsZero() && now.Sub(s.owed) > silence:
+			s.owed = time.Time{}
+			go s.checkPulse(s.auth)
+		case s.active == 0 && now.Sub(s.used) > idleSession && !c.isStdio():
+			s.end(failed("the session was idle"), true)
+		}
+	}
+	if c.watchdog = nil; len(c.calls)+len(c.sessions) > 0 {
+		c.watch()
+	}
+}
+
+func (c *Client) silent() *Failure {
+	return failed("the server was silent for %s (limits.upstream_silence)", c.limits.UpstreamSilence)
+}
+
+// checkPulse ends a piped session whose server has stalled. Any reply will do, an error too.
+func (s *session) checkPulse(auth Authorizer) {
+	ctx, cancel := context.WithTimeout(s.ctx, 5*time.Second)
+	defer cancel()
+	if _, err := s.request(ctx, auth, "ping", nil); err != nil && refusalOf(err) == nil {
+		s.lose(failed("the server stopped answering"))
+	}
+}
