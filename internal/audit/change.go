@@ -17,13 +17,15 @@ type Change struct {
 	Action string // noun.verb, such as "user.disable"
 	Target string // the id or name of what was changed
 	Detail string // a few words on how
+
+	Approval string // the approval request that it concerns, if any
 }
 
 // Append records that c made a change, in the transaction that makes it.
 func Append(ctx context.Context, tx *store.Tx, c *caller.Caller, change Change) error {
 	r := NewRecord(c)
 	r.Kind, r.Outcome = KindChange, OK
-	r.Action, r.Target, r.Detail = change.Action, change.Target, change.Detail
+	r.Action, r.Target, r.Detail, r.Approval = change.Action, change.Target, change.Detail, change.Approval
 	if _, err := appendAdmin(ctx, tx, appendRecord(nil, r)); err != nil {
 		return fmt.Errorf("record %s: %w", change.Action, err)
 	}
@@ -32,20 +34,25 @@ func Append(ctx context.Context, tx *store.Tx, c *caller.Caller, change Change) 
 
 // appendAdmin adds a batch to chain 0. Write transactions are serial, so it cannot fork.
 func appendAdmin(ctx context.Context, tx *store.Tx, entries []byte) (link, error) {
-	head := start(adminChain)
-	err := tx.QueryRowContext(ctx, `SELECT id, hash FROM audit_batches WHERE id < $1 ORDER BY id DESC LIMIT 1`,
-		firstBatch(adminChain+1)).Scan(&head.ID, &head.Hash)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = insertChain(ctx, tx, adminChain)
-	}
+	head, err := adminHead(ctx, tx)
 	if err != nil {
 		return link{}, err
 	}
 	return insertBatch(ctx, tx, head, entries)
 }
 
+func adminHead(ctx context.Context, tx *store.Tx) (link, error) {
+	head := start(adminChain)
+	err := tx.QueryRowContext(ctx, `SELECT id, hash FROM audit_batches WHERE id < $1 ORDER BY id DESC LIMIT 1`,
+		firstBatch(adminChain+1)).Scan(&head.ID, &head.Hash)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = insertChain(ctx, tx, adminChain)
+	}
+	return head, err
+}
+
 func insertChain(ctx context.Context, tx *store.Tx, number int64) error {
-	_, err := tx.Exec(ctx, `INSERT INTO audit_chains (number, signed, indexed, waiting, floor) VALUES ($1, $2, $2, $3, '')
+	_, err := tx.Exec(ctx, `INSERT INTO audit_chains (number, signed, indexed_to, waiting, floor) VALUES ($1, $2, $2, $3, '')
 		ON CONFLICT DO NOTHING`, number, start(number).ID, []byte{})
 	return err
 }

@@ -1,12 +1,14 @@
 package audit
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/legate/legate/internal/fault"
 )
 
 // A batch's id holds its chain's number above its place in that chain.
@@ -26,7 +28,21 @@ type ref struct {
 }
 
 func (r ref) String() string {
-	return fmt.Sprintf("%d-%d-%d", chainOf(r.batch), placeOf(r.batch), r.index)
+	return fmt.Sprintf(refFormat, chainOf(r.batch), placeOf(r.batch), r.index)
+}
+
+// refFormat starts with a letter, so that no spreadsheet takes an id for a date.
+const refFormat = "rec_%d_%d_%d"
+
+func parseRef(id string) (r ref, ok bool) {
+	var chain, place int64
+	_, err := fmt.Sscanf(strings.ReplaceAll(id, "_", " "), "rec %d %d %d", &chain, &place, &r.index)
+	r.batch = firstBatch(chain) + place
+	return r, err == nil && r.String() == id
+}
+
+func (r ref) compare(other ref) int {
+	return cmp.Or(cmp.Compare(r.batch, other.batch), cmp.Compare(r.index, other.index))
 }
 
 // link is one batch of a chain. The hash before a chain's first batch is empty.
@@ -78,10 +94,10 @@ func (r *Record) callTexts() [18]*string {
 }
 
 // changeTexts is callTexts for an administrative change.
-func (r *Record) changeTexts() [10]*string {
+func (r *Record) changeTexts() [11]*string {
 	return [...]*string{
 		&r.Org, &r.Subject, (*string)(&r.Trust), (*string)(&r.Via), &r.Credential, &r.Agent, (*string)(&r.Outcome),
-		&r.Action, &r.Target, &r.Detail,
+		&r.Approval, &r.Action, &r.Target, &r.Detail,
 	}
 }
 
@@ -130,7 +146,7 @@ func appendText(dst []byte, text string, limit int) []byte {
 	return append(appendNumber(dst, int64(len(text))), text...)
 }
 
-var errDamaged = errors.New("the audit record is damaged: run `legate audit verify`")
+var errDamaged = fault.Unavailable.Errorf("the audit record is damaged: run `legate audit verify`")
 
 // reader takes values off the front of stored bytes. Once it has run out it is
 // broken, and returns zero values.
@@ -160,6 +176,12 @@ func (r *reader) number() int64 {
 	}
 	r.rest, r.broken = "", true
 	return 0
+}
+
+// signed reads what binary.AppendVarint wrote.
+func (r *reader) signed() int64 {
+	n := uint64(r.number())
+	return int64(n>>1) ^ -int64(n&1)
 }
 
 func (r *reader) text() string { return r.take(r.number()) }
@@ -207,7 +229,7 @@ func eachEntry(batch int64, entries string, fn func(entry) error) error {
 // record decodes a call or a change. Its texts share the batch's memory.
 func (e entry) record() (*Record, error) {
 	r := reader{rest: e.body}
-	rec := &Record{ref: e.ref, Kind: KindCall, Time: time.UnixMicro(r.number()).UTC(), DurationMicros: r.number()}
+	rec := &Record{ref: e.ref, endedIn: e.ref.batch, Kind: KindCall, Time: time.UnixMicro(r.number()).UTC(), DurationMicros: r.number()}
 	if e.tag == tagChange {
 		rec.Kind = KindChange
 		for _, text := range rec.changeTexts() {
@@ -238,6 +260,6 @@ func (e entry) ending() (ending, error) {
 	return end, r.err()
 }
 
-func (end ending) applyTo(r *Record) {
-	r.Outcome, r.DurationMicros, r.Result = end.outcome, end.micros, end.result
+func (end ending) applyTo(r *Record, batch int64) {
+	r.Outcome, r.DurationMicros, r.Result, r.endedIn = end.outcome, end.micros, end.result, batch
 }

@@ -26,6 +26,7 @@ const (
 type Log struct {
 	db      *store.DB
 	timeout time.Duration
+	grown   func(chain int64) (taken bool) // told when a segment's worth has been written
 
 	mu       sync.Mutex
 	filling  *batch // the batch that the next call joins
@@ -40,6 +41,7 @@ type Log struct {
 	doubts   map[string]int // by hash, the sizes of batches after head that failed, yet may be stored
 	unsynced bool
 	syncedAt time.Time
+	growth   int // records, and batches without any, since grown took notice
 }
 
 // batch is the calls that share one commit. The first of them writes it.
@@ -57,8 +59,7 @@ type batch struct {
 // errWritten ends a batch's context once its id and err can be read.
 var errWritten = errors.New("written")
 
-// NewLog returns a log that has written nothing yet.
-func NewLog(db *store.DB) *Log {
+func newLog(db *store.DB) *Log {
 	return &Log{db: db, timeout: commitTimeout, turn: make(chan struct{}, 1), doubts: map[string]int{}}
 }
 
@@ -189,6 +190,9 @@ func (l *Log) insert(b *batch) error {
 	}
 	b.id, l.head = next.ID, next
 	clear(l.doubts)
+	if l.growth += max(b.records, 1); l.growth >= segmentRecords && l.grown(chainOf(b.id)) {
+		l.growth = 0
+	}
 	return nil
 }
 
@@ -280,13 +284,28 @@ func (l *Log) flush(ctx context.Context, sync bool) error {
 	return nil
 }
 
-// Close writes and syncs what is waiting. Call it once calls have drained.
-func (l *Log) Close(ctx context.Context) error {
+// publish writes the outcomes that are waiting, so that a reader in this process sees them.
+func (l *Log) publish(ctx context.Context) {
+	l.mu.Lock()
+	due := l.flusher != nil
+	l.mu.Unlock()
+	if due {
+		_ = l.flush(context.WithoutCancel(ctx), false) // the flusher tries again, and reports
+	}
+}
+
+// close writes and syncs what is waiting, and returns the log's chain, or 0 if it has none.
+func (l *Log) close(ctx context.Context) (chain int64, err error) {
 	l.mu.Lock()
 	l.closed = true
 	if l.flusher != nil {
 		l.flusher.Stop()
 	}
 	l.mu.Unlock()
-	return l.flush(ctx, true)
+	if err := l.flush(ctx, true); err != nil {
+		return 0, err
+	}
+	l.turn <- struct{}{}
+	defer func() { <-l.turn }()
+	return chainOf(l.head.ID), nil
 }

@@ -11,7 +11,7 @@ import (
 
 func TestCommitChecksThePosition(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.DB) {
-		ctx, c, l := t.Context(), caller.Operator("o"), NewLog(db)
+		ctx, c, l := t.Context(), caller.Operator("o"), New(Deps{DB: db}).Log
 		err := db.Write(ctx, func(tx *store.Tx) error {
 			return errors.Join(Append(ctx, tx, c, Change{Action: "a.b"}), tx.Changed(ctx, "k", "id"))
 		})
@@ -26,7 +26,7 @@ func TestCommitChecksThePosition(t *testing.T) {
 			t.Fatal(err)
 		}
 		l.Finish(r, OK, 5)
-		if err := l.Close(ctx); err != nil {
+		if _, err := l.close(ctx); err != nil {
 			t.Fatal(err)
 		}
 	})

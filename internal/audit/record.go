@@ -80,7 +80,8 @@ type Record struct {
 	Target string `json:"target,omitempty"`
 	Detail string `json:"detail,omitempty"`
 
-	ref ref
+	ref     ref
+	endedIn int64 // the batch that holds its outcome
 }
 
 // NewRecord starts the record of a call that c makes now.

@@ -36,6 +36,7 @@ type DB struct {
 	readers  *sql.DB
 	writer   *sql.DB // on SQLite a single connection; on PostgreSQL the same pool as readers
 	postgres bool
+	lite     *sqliteWriter // nil on PostgreSQL
 }
 
 // IsPostgres reports whether source names a PostgreSQL database rather than a SQLite file.
@@ -95,7 +96,7 @@ func openSQLite(path string) (*DB, error) {
 	}
 	readers.SetMaxOpenConns(sqliteReaders)
 	readers.SetMaxIdleConns(sqliteReaders)
-	return &DB{readers: readers, writer: writer}, nil
+	return &DB{readers: readers, writer: writer, lite: newSQLiteWriter(writer)}, nil
 }
 
 func sqliteDSN(path string, pragmas []string) string {

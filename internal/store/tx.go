@@ -30,12 +30,13 @@ func (db *DB) Write(ctx context.Context, fn func(tx *Tx) error) error {
 }
 
 func (db *DB) write(ctx context.Context, fn func(tx *Tx) error) (changed bool, err error) {
-	conn, err := db.writeConn(ctx, true)
-	if err != nil {
-		return false, fmt.Errorf("begin: %w", err)
+	if !db.postgres {
+		if err := db.lite.take(ctx, true); err != nil {
+			return false, fmt.Errorf("begin: %w", err)
+		}
+		defer db.lite.give()
 	}
-	defer conn.Close() //nolint:errcheck // only returns the connection to its pool
-	sqlTx, err := conn.BeginTx(ctx, nil)
+	sqlTx, err := db.writer.BeginTx(ctx, nil)
 	if err != nil {
 		return false, fmt.Errorf("begin: %w", err)
 	}
@@ -80,31 +81,16 @@ func (tx *Tx) Changed(ctx context.Context, kind string, ids ...string) error {
 //
 // PostgreSQL always syncs. SQLite syncs only if durable is set; otherwise the
 // row survives the death of the process, and the next durable write syncs it.
+// Both keep the statement prepared, so values belong in args.
 func (db *DB) Append(ctx context.Context, durable bool, query string, args ...any) (int64, error) {
-	conn, err := db.writeConn(ctx, durable)
-	if err != nil {
+	if db.postgres {
+		return affected(db.writer.ExecContext(ctx, query, args...))
+	}
+	if err := db.lite.take(ctx, durable); err != nil {
 		return 0, err
 	}
-	defer conn.Close() //nolint:errcheck // only returns the connection to its pool
-	return affected(conn.ExecContext(ctx, query, args...))
-}
-
-// writeConn takes the connection to write on. SQLite's sync mode can change
-// only between transactions, so it is chosen here.
-func (db *DB) writeConn(ctx context.Context, durable bool) (*sql.Conn, error) {
-	conn, err := db.writer.Conn(ctx)
-	if err != nil || db.postgres {
-		return conn, err
-	}
-	pragma := `PRAGMA synchronous = NORMAL`
-	if durable {
-		pragma = `PRAGMA synchronous = FULL`
-	}
-	if _, err := conn.ExecContext(ctx, pragma); err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return conn, nil
+	defer db.lite.give()
+	return db.lite.exec(query, args)
 }
 
 func affected(result sql.Result, err error) (int64, error) {

@@ -3,19 +3,24 @@
 -- The record itself. An id is the chain's number times 2^40 plus the batch's
 -- place in it. Chain 0 holds administrative changes; each process that records
 -- calls has one of its own.
+--
+-- The id is 64 bits on both databases, but only when its type is spelt INTEGER
+-- does SQLite use it as the row's own key and spare each commit an index page.
+-- Comments nest in PostgreSQL and not in SQLite, so each sees one of the words.
 CREATE TABLE audit_batches (
-    id      BIGINT PRIMARY KEY,
+    id      /* /* */ INTEGER -- */ BIGINT
+            PRIMARY KEY,
     hash    BYTEA  NOT NULL, -- SHA-256 of the previous batch's hash, this id and these entries
     entries BYTEA  NOT NULL
 );
 
 -- One row for every chain there has ever been, numbered without gaps.
 CREATE TABLE audit_chains (
-    number  BIGINT PRIMARY KEY,
-    signed  BIGINT NOT NULL, -- the last batch that a checkpoint names
-    indexed BIGINT NOT NULL, -- the last batch that the index has read
-    waiting BYTEA  NOT NULL, -- the calls up to there that had no outcome yet
-    floor   TEXT   NOT NULL  -- a signed statement of the last batch that retention removed, if any
+    number     BIGINT PRIMARY KEY,
+    signed     BIGINT NOT NULL, -- the last batch that a checkpoint names
+    indexed_to BIGINT NOT NULL, -- the last batch that the index has read
+    waiting    BYTEA  NOT NULL, -- the calls up to there that had no outcome yet
+    floor      TEXT   NOT NULL  -- a signed statement of the last batch that retention removed, if any
 );
 
 -- Which records of a segment mention which person, tool and outcome.

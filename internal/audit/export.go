@@ -1,0 +1,118 @@
+package audit
+
+import (
+	"bufio"
+	"context"
+	"encoding/csv"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/plain"
+)
+
+// Format is a way to write records.
+type Format string
+
+// The formats.
+const (
+	JSONLines Format = "jsonl"
+	CSV       Format = "csv"
+)
+
+// ContentType returns the format's media type.
+func (f Format) ContentType() string {
+	if f == CSV {
+		return "text/csv; charset=utf-8"
+	}
+	return "application/jsonl"
+}
+
+const exportPage = 4096
+
+// Export checks a request for every record that List would return, and gives
+// back the function that writes them, newest first, in constant memory.
+func (s *Service) Export(ctx context.Context, c *caller.Caller, f Filter, format Format) (func(io.Writer) error, error) {
+	q, err := s.confine(ctx, c, f)
+	if err != nil {
+		return nil, err
+	}
+	if format != JSONLines && format != CSV {
+		return nil, fault.Field("format", "the format must be jsonl or csv")
+	}
+	return func(w io.Writer) error {
+		buffer := bufio.NewWriterSize(w, 64<<10)
+		write := func(r *Record) error { return r.WriteLine(buffer) }
+		if format == CSV {
+			table := csv.NewWriter(buffer) // shares buffer, which is large enough for it
+			table.UseCRLF = true
+			if err := table.Write(csvHeader); err != nil {
+				return err
+			}
+			write = func(r *Record) error { return table.Write(r.cells()) }
+		}
+		if err := s.each(ctx, q, write); err != nil {
+			return err
+		}
+		return buffer.Flush()
+	}, nil
+}
+
+func (s *Service) each(ctx context.Context, q *query, fn func(*Record) error) error {
+	for before := (key{at: q.until}); ; {
+		records, err := s.search(ctx, q, before, exportPage)
+		for _, r := range records {
+			if before = r.key(); err == nil {
+				err = fn(r)
+			}
+		}
+		if err != nil || len(records) < exportPage {
+			return err
+		}
+	}
+}
+
+// WriteLine writes r as one line of JSON that holds no hidden character.
+func (r *Record) WriteLine(w io.Writer) error {
+	line, err := json.Marshal(r)
+	if err == nil {
+		_, err = io.WriteString(w, plain.Visible(string(line))+"\n")
+	}
+	return err
+}
+
+// csvHeader starts with "time": Excel reads a file that starts with "ID" as another format.
+var csvHeader = []string{
+	"time", "id", "kind", "org", "subject", "subjectName", "trust", "via", "credential", "agent",
+	"method", "connection", "connectionId", "tool", "fingerprint", "argsSha256", "team", "rule", "approval", "reason",
+	"outcome", "durationMicros", "arguments", "result", "action", "target", "detail",
+}
+
+func (r *Record) cells() []string {
+	cells := []string{
+		r.Time.Format(time.RFC3339Nano), r.ID, string(r.Kind), r.Org, r.Subject, r.SubjectName, string(r.Trust), string(r.Via), r.Credential, r.Agent,
+		r.Method, r.Connection, r.ConnectionID, r.Tool, r.Fingerprint, r.ArgsSHA256, r.Team, r.Rule, r.Approval, r.Reason,
+		string(r.Outcome), strconv.FormatInt(r.DurationMicros, 10), r.Arguments, r.Result, r.Action, r.Target, r.Detail,
+	}
+	for i, cell := range cells {
+		cells[i] = inert(cell)
+	}
+	return cells
+}
+
+// inert keeps a spreadsheet from running a cell as a formula. Where the list
+// separator is a semicolon, what follows one begins a cell too.
+func inert(cell string) string {
+	parts := strings.Split(plain.Visible(cell), ";")
+	for i, part := range parts {
+		if first, _ := plain.Cut(strings.TrimLeft(part, ` "`), 1); strings.ContainsAny(first, "=+-@＝＋－＠") {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
+}

@@ -1,0 +1,98 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+)
+
+// Directory names people. Package directory, which is itself audited, provides it.
+type Directory interface {
+	PlaceName(place caller.Place) string
+	Find(ctx context.Context, q store.Querier, org string, level caller.Level, nameOrID string) (caller.Place, error)
+}
+
+// Deps is what the audit service needs.
+type Deps struct {
+	DB        *store.DB
+	Vault     *vault.Vault
+	Directory Directory
+}
+
+// Service reads, signs, verifies and prunes the record.
+type Service struct {
+	// Log records this process's calls.
+	Log *Log
+
+	db        *store.DB
+	vault     *vault.Vault
+	directory Directory
+	retention atomic.Int64
+
+	indexing  sync.Mutex
+	verifying sync.Mutex
+}
+
+// New returns the service. It writes nothing until a call is recorded.
+func New(deps Deps) *Service {
+	s := &Service{Log: newLog(deps.DB), db: deps.DB, vault: deps.Vault, directory: deps.Directory}
+	s.Log.grown = s.indexSoon
+	return s
+}
+
+// Configure takes how long records are kept.
+func (s *Service) Configure(cfg *config.Config) { s.retention.Store(int64(cfg.Audit.Retention)) }
+
+// indexSoon indexes a chain in the background, unless one is being indexed.
+func (s *Service) indexSoon(number int64) (started bool) {
+	if !s.indexing.TryLock() {
+		return false
+	}
+	go func() {
+		defer s.indexing.Unlock()
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		if err := s.index(ctx, number, time.Now(), true); err != nil {
+			slog.Warn("cannot index the audit record; lists are slower until it is", "error", err)
+		}
+	}()
+	return true
+}
+
+// Sweep indexes what no process is indexing, signs what is new and removes what is past retention.
+func (s *Service) Sweep(ctx context.Context, now time.Time) error {
+	chains, err := readChains(ctx, s.db, new(store.Where))
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, ch := range chains {
+		if ch.hasTail() {
+			errs = append(errs, s.index(ctx, ch.number, now, false))
+		}
+	}
+	_, err = s.checkpoint(ctx, now, false)
+	return errors.Join(append(errs, err, s.prune(ctx, now))...)
+}
+
+// Close stores the last outcomes, then indexes and signs this process's chain,
+// if it has one. Call it once calls have drained.
+func (s *Service) Close(ctx context.Context) error {
+	number, err := s.Log.close(ctx)
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	if err != nil || number == adminChain {
+		return err
+	}
+	indexErr := s.index(ctx, number, time.Now(), true)
+	_, err = s.checkpoint(ctx, time.Now(), false)
+	return errors.Join(indexErr, err)
+}
