@@ -1,0 +1,157 @@
+package approval
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/plain"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+	"github.com/legate/legate/internal/webhook"
+)
+
+// The purposes of what a request keeps in the vault.
+const (
+	sealedShown     = "approval description"
+	sealedArguments = "approval arguments"
+	sealedResult    = "approval result"
+)
+
+const selectRequests = `SELECT id, org, person, binding, status, created_at, expires_at, ended_at, facts, shown, arguments, result FROM approvals`
+
+func (s *Service) scan(row store.Row) (*Request, error) {
+	r := &Request{}
+	err := row.Scan(&r.ID, &r.org, &r.person, &r.binding, &r.Status, store.Time(&r.CreatedAt), store.Time(&r.ExpiresAt),
+		store.Time(&r.endedAt), store.JSON(&r.Facts), &r.shown, &r.arguments, &r.result)
+	r.URL = *s.publicURL.Load() + pathOf(r.ID)
+	r.age(s.now())
+	return r, err
+}
+
+func (s *Service) load(ctx context.Context, q store.Querier, id string) (*Request, error) {
+	return store.One(ctx, q, "approval request", s.scan, selectRequests+` WHERE id = $1`, plain.Line(id, 64))
+}
+
+// write runs a transaction, and then wakes this process's waiters.
+func (s *Service) write(ctx context.Context, fn func(tx *store.Tx) error) error {
+	err := s.db.Write(ctx, fn)
+	if err == nil {
+		close(*s.moved.Swap(new(make(chan struct{}))))
+	}
+	return err
+}
+
+// change runs fn on the request as it stands within a transaction.
+func (s *Service) change(ctx context.Context, id string, fn func(tx *store.Tx, r *Request) error) error {
+	return s.write(ctx, func(tx *store.Tx) error {
+		r, err := s.load(ctx, tx, id)
+		if err != nil {
+			return err
+		}
+		return fn(tx, r)
+	})
+}
+
+// save stores r. Its arguments are erased as soon as the call can no longer be sent.
+func (s *Service) save(ctx context.Context, tx *store.Tx, r *Request) error {
+	if !r.unspent() && r.Status != Running && r.arguments != "" {
+		if err := s.vault.Delete(ctx, tx, r.arguments); err != nil {
+			return err
+		}
+		r.arguments = ""
+	}
+	_, err := tx.Exec(ctx, `UPDATE approvals SET status = $1, expires_at = $2, ended_at = $3, facts = $4, arguments = $5, result = $6 WHERE id = $7`,
+		string(r.Status), store.Time(&r.ExpiresAt), store.Time(&r.endedAt), store.JSON(&r.Facts), string(r.arguments), string(r.result), r.ID)
+	return err
+}
+
+// saveAs is save for a step that the audit record must show.
+func (s *Service) saveAs(ctx context.Context, tx *store.Tx, c *caller.Caller, r *Request, action string) error {
+	if err := s.save(ctx, tx, r); err != nil {
+		return err
+	}
+	detail := r.Name() + " for " + r.SubjectName
+	if r.Reason != "" {
+		detail += ": " + r.Reason
+	}
+	return audit.Append(ctx, tx, c, audit.Change{Action: action, Target: r.ID, Detail: detail, Approval: r.ID})
+}
+
+func announce(ctx context.Context, tx *store.Tx, r *Request, event, summary string) error {
+	return webhook.Enqueue(ctx, tx, webhook.Event{Org: r.org, Type: event, Summary: summary, Path: pathOf(r.ID), Data: r})
+}
+
+func (s *Service) withdraw(ctx context.Context, tx *store.Tx, r *Request, why string) error {
+	if !r.unspent() {
+		return nil
+	}
+	r.Status, r.Reason, r.endedAt = Withdrawn, why, s.now()
+	return s.saveAs(ctx, tx, caller.Legate(r.org), r, "approval.withdraw")
+}
+
+func (s *Service) withdrawAll(ctx context.Context, tx *store.Tx, column, value, why string) error {
+	requests, err := store.All(ctx, tx, s.scan, selectRequests+` WHERE status IN ('pending', 'approved') AND `+column+` = $1`, value)
+	for _, r := range requests {
+		if err == nil {
+			err = s.withdraw(ctx, tx, r, why)
+		}
+	}
+	return err
+}
+
+const (
+	sweepChunk = 20 // requests in one transaction, which every call waits for on SQLite
+	sweepMost  = 2000
+)
+
+// Sweep stores and announces what has expired or was interrupted, and erases old requests.
+func (s *Service) Sweep(ctx context.Context, now time.Time) error {
+	err := s.sweep(ctx, `status IN ('pending', 'approved') AND expires_at <= $1 OR status = 'running' AND ended_at <= $1`, now,
+		func(tx *store.Tx, r *Request) error {
+			r.age(now)
+			if r.Status == Unknown {
+				return s.saveAs(ctx, tx, caller.Legate(r.org), r, "approval.interrupt")
+			}
+			if err := s.saveAs(ctx, tx, caller.Legate(r.org), r, "approval.expire"); err != nil {
+				return err
+			}
+			return announce(ctx, tx, r, config.EventApprovalExpired, fmt.Sprintf("The request to call %s for %s has expired.", r.Name(), r.SubjectName))
+		})
+	if err != nil {
+		return err
+	}
+	return s.sweep(ctx, `expires_at < $1`, now.Add(-keepFor), func(tx *store.Tx, r *Request) error {
+		for _, ref := range []vault.Ref{r.shown, r.arguments, r.result} {
+			if err := s.vault.Delete(ctx, tx, ref); err != nil {
+				return err
+			}
+		}
+		_, err := tx.Exec(ctx, `DELETE FROM approvals WHERE id = $1`, r.ID)
+		return err
+	})
+}
+
+// sweep calls fn, which must make a request stop meeting the condition, a few requests at a time.
+func (s *Service) sweep(ctx context.Context, condition string, at time.Time, fn func(tx *store.Tx, r *Request) error) error {
+	query := fmt.Sprintf(`%s WHERE %s LIMIT %d`, selectRequests, condition, sweepChunk)
+	for done, found := 0, sweepChunk; found == sweepChunk && done < sweepMost; done += found {
+		err := s.write(ctx, func(tx *store.Tx) error {
+			requests, err := store.All(ctx, tx, s.scan, query, at.UnixMilli())
+			found = len(requests)
+			for _, r := range requests {
+				if err == nil {
+					err = fn(tx, r)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("sweep approvals: %w", err)
+		}
+	}
+	return nil
+}
