@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -26,6 +27,7 @@ func ReadText(file string) ([]byte, error) {
 func (c *Config) loadEnvFile(file string, offline bool) {
 	text, err := ReadText(file)
 	if err == nil {
+		c.digest.env = sha256.Sum256(text)
 		c.env, err = ParseEnv(file, string(text))
 	}
 	if err != nil && (!offline || !errors.Is(err, os.ErrNotExist)) {

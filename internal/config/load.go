@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -34,7 +35,8 @@ func Load(file string, opts Options) (*Config, error) {
 // Parse is Load for text already read. It reports every problem that it can find.
 func Parse(file string, text []byte, opts Options) (*Config, error) {
 	c := defaults()
-	c.source = source{file: file, lines: map[string]int{}, unset: map[string]bool{}}
+	c.source = source{file: file, options: opts, lines: map[string]int{}, unset: map[string]bool{}}
+	c.digest = Digest{sha256.Sum256(text), sha256.Sum256(nil)}
 	root, err := document(text)
 	if err != nil {
 		return nil, syntaxError(file, err)
@@ -48,6 +50,7 @@ func Parse(file string, text []byte, opts Options) (*Config, error) {
 		c.Listen = opts.Listen
 		delete(c.lines, "listen")
 	}
+	c.listenGiven = c.Listen
 	c.check()
 	if len(c.problems) > 0 {
 		return nil, errors.Join(c.problems...)

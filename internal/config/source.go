@@ -16,6 +16,9 @@ type source struct {
 	env         map[string]string // from env_file
 	unset       map[string]bool   // offline: the paths whose variables are not set
 	problems    []error
+	options     Options
+	digest      Digest
+	listenGiven string
 	publicGiven bool
 }
 

@@ -148,3 +148,6 @@ func (db *DB) Prune(ctx context.Context, now time.Time) error {
 		return err
 	})
 }
+
+// HasChanges reports whether the transaction has appended to the change log.
+func (tx *Tx) HasChanges() bool { return tx.changed }

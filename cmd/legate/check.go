@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/gateway"
+)
+
+type checkCmd struct {
+	Offline bool `help:"Validate the file alone: no variables, data, keys or servers are needed."`
+	output
+}
+
+// Run does not put the file in force, so it can be checked before it is deployed.
+func (c *checkCmd) Run(e *env) error {
+	opts, err := e.options(config.Options{Offline: c.Offline})
+	if err != nil {
+		return err
+	}
+	if opts.Config.File() == "" && !opts.Exists() {
+		return errors.New("there is nothing to check: name the configuration file with --config")
+	}
+	opts.Log = slog.New(slog.DiscardHandler)
+	deployed := !c.Offline && opts.Exists()
+	if deployed {
+		l, err := e.openWith(opts)
+		if err != nil {
+			return err
+		}
+		changes, err := l.Rehearse(e.ctx, opts.Config)
+		if err != nil {
+			return err
+		}
+		if !changes {
+			return c.tryServers(e, l)
+		}
+		e.notef("The file differs from what is in force. Its servers are tried with temporary keys, which one that verifies Legate's tokens will refuse.")
+		if err := e.close(); err != nil {
+			return err
+		}
+	}
+	return c.onScratch(e, opts, deployed)
+}
+
+// onScratch puts the file in force on a temporary Legate.
+func (c *checkCmd) onScratch(e *env, opts core.Options, serversOnly bool) (err error) {
+	if opts.Data, err = os.MkdirTemp("", "legate-check-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, e.close(), os.RemoveAll(opts.Data)) }()
+	opts.MakeKeys = true
+	opts.Config = opts.Config.Scratch(serversOnly)
+	l, err := e.start(opts)
+	if err != nil {
+		return err
+	}
+	if c.Offline {
+		e.printf("%s is valid.", opts.Config.File())
+		return nil
+	}
+	return c.tryServers(e, l)
+}
+
+func (c *checkCmd) tryServers(e *env, l *core.Legate) error {
+	var conns []*catalog.Connection
+	for _, conn := range l.Catalog.All() {
+		if conn.Source == catalog.SourceFile {
+			conns = append(conns, conn)
+		}
+	}
+	results := make([]gateway.Health, len(conns))
+	var probes errgroup.Group
+	for i, conn := range conns {
+		probes.Go(func() (err error) {
+			results[i], err = l.Gateway.Probe(e.ctx, caller.Operator(conn.Org), conn.ID)
+			return err
+		})
+	}
+	if err := probes.Wait(); err != nil {
+		return err
+	}
+
+	var failed error
+	if !c.JSON {
+		e.printf("%s is valid.", cmp.Or(l.Config().File(), "The default configuration"))
+	}
+	for _, health := range results {
+		if health.State == gateway.Down {
+			failed = errReported
+		}
+	}
+	return errors.Join(failed, printList(e, c.output, results, "SERVER\tSTATE\tDETAIL", func(h gateway.Health) []string {
+		return []string{h.Connection, string(h.State), h.Summary()}
+	}))
+}

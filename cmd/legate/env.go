@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/core"
+)
+
+const (
+	defaultConfig = "legate.yaml"
+	defaultData   = "legate-data"
+)
+
+// globals are the flags of every command.
+type globals struct {
+	Config string `placeholder:"FILE" env:"LEGATE_CONFIG" help:"The configuration file. Default: legate.yaml, if there is one."`
+	Data   string `placeholder:"DIR" env:"LEGATE_DATA" help:"The data folder. Default: legate-data, beside the configuration file."`
+	Org    string `placeholder:"NAME" help:"The organization to act in, if not the default one."`
+}
+
+// env is what a command runs in.
+type env struct {
+	globals
+	ctx            context.Context
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	legate *core.Legate
+}
+
+// configFile returns the file to read, or "" if there is none.
+func (e *env) configFile() string {
+	if _, err := os.Stat(defaultConfig); e.Config == "" && err == nil {
+		return defaultConfig
+	}
+	return e.Config
+}
+
+// options reads the file. Only warnings are logged, unless a command changes that.
+func (e *env) options(read config.Options) (core.Options, error) {
+	cfg, err := config.Load(e.configFile(), read)
+	return core.Options{
+		Config:  cfg,
+		Data:    cmp.Or(e.Data, filepath.Join(filepath.Dir(e.configFile()), defaultData)),
+		Version: version(),
+		Log:     slog.New(slog.NewTextHandler(e.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}, err
+}
+
+// openWith opens Legate until the command ends.
+func (e *env) openWith(opts core.Options) (*core.Legate, error) {
+	l, err := core.Open(e.ctx, opts)
+	e.legate = l
+	return l, err
+}
+
+// open is how an operator's command starts. It puts the file in force, if there
+// is one, and returns the operator as a caller in the chosen organization.
+func (e *env) open() (*core.Legate, *caller.Caller, error) {
+	opts, err := e.options(config.Options{})
+	if err != nil {
+		return nil, nil, err
+	}
+	hasFile := opts.Config.File() != ""
+	if !hasFile && !opts.Exists() {
+		return nil, nil, fmt.Errorf("there is no Legate data in %s: name its folder with --data, or start with legate init", opts.Data)
+	}
+	l, err := e.openWith(opts)
+	if err == nil && hasFile {
+		err = l.Apply(e.ctx, opts.Config)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	op, err := e.operator(l)
+	return l, op, err
+}
+
+func (e *env) operator(l *core.Legate) (*caller.Caller, error) {
+	org, err := l.Directory.FindOrg(e.ctx, l.DB, e.Org)
+	if err != nil {
+		return nil, err
+	}
+	return caller.Operator(org.ID), nil
+}
+
+// openFor is open for a command about one person, who may be in any organization.
+func (e *env) openFor(emailOrID string) (*core.Legate, *caller.Caller, error) {
+	l, op, err := e.open()
+	if err != nil || e.Org != "" {
+		return l, op, err
+	}
+	person, err := l.Directory.FindAnyone(e.ctx, l.DB, emailOrID)
+	if err != nil {
+		return nil, nil, err
+	}
+	return l, caller.Operator(person.Org), nil
+}
+
+func (e *env) close() error {
+	l := e.legate
+	if e.legate = nil; l == nil {
+		return nil
+	}
+	return l.Close()
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/store"
+)
+
+// localOwner is the first owner when neither the file nor the command names one.
+const localOwner = "owner@localhost"
+
+type initCmd struct {
+	Owner string `placeholder:"EMAIL" aliases:"email,user" help:"The first owner. Default: the file's first owner, or owner@localhost."`
+}
+
+// Run may be repeated: it keeps existing keys and people, and prints a new link.
+func (c *initCmd) Run(e *env) error {
+	opts, err := e.options(config.Options{})
+	if err != nil {
+		return err
+	}
+	opts.MakeKeys = true
+	l, err := e.start(opts)
+	if err != nil {
+		return err
+	}
+	op, err := e.operator(l)
+	if err != nil {
+		return err
+	}
+	owner, err := c.owner(e, l, op)
+	if err != nil {
+		return err
+	}
+	e.printf("The keys are in %s. Back that file up: without it, no stored secret can be read.", opts.KeyFile())
+	e.printf("")
+	e.printf("1. Start the gateway:")
+	e.printf("     legate serve%s", e.flags())
+	if opts.Config.SignIn.Passwords || opts.Config.SignIn.OIDC == nil {
+		link, err := l.SignIn.CreateLink(e.ctx, op, owner.Email)
+		if err != nil {
+			return err
+		}
+		e.printf("2. Sign in as %s with this link, which works once:", owner.Email)
+		e.printf("     %s", link.URL)
+	} else {
+		e.printf("2. Sign in as %s:", owner.Email)
+		e.printf("     %s/signin", opts.Config.PublicURL)
+	}
+	e.printf("3. Connect a client, which will ask you to allow it (for a fixed token: legate token create --user %s):", owner.Email)
+	e.printf("     claude mcp add --transport http legate %s/mcp", opts.Config.PublicURL)
+	return nil
+}
+
+// owner finds the organization's first owner, or makes one.
+func (c *initCmd) owner(e *env, l *core.Legate, op *caller.Caller) (*directory.Person, error) {
+	if c.Owner == "" {
+		owners, err := l.Directory.People(e.ctx, op, directory.PersonFilter{Role: caller.Owner}, store.Page{})
+		if err != nil {
+			return nil, err
+		}
+		for _, owner := range owners.Items {
+			if owner.Active {
+				return owner, nil
+			}
+		}
+	}
+	email := cmp.Or(c.Owner, localOwner)
+	person, err := l.Directory.FindPerson(e.ctx, l.DB, op.Org, email)
+	if errors.Is(err, fault.NotFound) {
+		return l.Directory.CreatePerson(e.ctx, op, directory.NewPerson{Email: email, Role: caller.Owner})
+	}
+	if err == nil && person.Role != caller.Owner {
+		err = fault.Conflict.Errorf("%s is already here as a %s, not an owner", email, person.Role)
+	}
+	return person, err
+}
+
+// flags repeats the global flags that this command was given, for a command that the user will type.
+func (e *env) flags() string {
+	var flags string
+	if e.Config != "" {
+		flags += " --config " + shellWord(e.Config)
+	}
+	if e.Data != "" {
+		flags += " --data " + shellWord(e.Data)
+	}
+	return flags
+}

@@ -1,0 +1,76 @@
+// Legate is an identity-aware MCP gateway. This command serves it and manages it.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/legate/legate/internal/plain"
+)
+
+type commandLine struct {
+	Globals globals `embed:""`
+
+	Init  initCmd  `cmd:"" group:"Start" help:"Make the keys and a first owner."`
+	Serve serveCmd `cmd:"" group:"Start" help:"Serve the gateway."`
+	Check checkCmd `cmd:"" group:"Start" help:"Validate the configuration and try each server."`
+
+	People   peopleCommands   `embed:"" group:"People and places"`
+	Pairing  pairingCommands  `embed:"" group:"Agents"`
+	Identity identityCommands `embed:"" group:"Agents"`
+	Catalog  catalogCommands  `embed:"" group:"Servers and tools"`
+	Policy   policyCommands   `embed:"" group:"Decisions"`
+	Audit    auditCommands    `embed:"" group:"Decisions"`
+	Vault    vaultCommands    `embed:"" group:"Operations"`
+	Ops      opsCommands      `embed:"" group:"Operations"`
+}
+
+// Exit codes.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("failed")
+
+func main() { os.Exit(execute(os.Args[1:])) }
+
+func execute(args []string) int {
+	var line commandLine
+	parser := kong.Must(&line, kong.Name("legate"), kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.Description("An identity-aware MCP gateway. New here? Try: legate demo"))
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		report(fmt.Errorf("%w (see legate --help)", err))
+		return exitUsage
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	e := &env{globals: line.Globals, ctx: ctx, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	if err := errors.Join(command.Run(e), e.close()); err != nil {
+		if !errors.Is(err, errReported) {
+			report(err)
+		}
+		return exitFailed
+	}
+	return 0
+}
+
+func report(err error) {
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, "legate:", plain.Visible(line))
+	}
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/legate/legate/internal/plain"
+	"github.com/legate/legate/internal/store"
+)
+
+// output is the flag of commands that list.
+type output struct {
+	JSON bool `help:"Print JSON."`
+}
+
+// printf writes a line to standard output, with whatever a terminal would act on made visible.
+func (e *env) printf(format string, args ...any) {
+	fmt.Fprintln(e.stdout, plain.Visible(fmt.Sprintf(format, args...)))
+}
+
+// notef is printf for standard error, which a script that wants only the result does not read.
+func (e *env) notef(format string, args ...any) {
+	fmt.Fprintln(e.stderr, plain.Visible(fmt.Sprintf(format, args...)))
+}
+
+func printJSON[T any](e *env, v T) error {
+	text, err := json.Marshal(v, jsontext.WithIndent("  "), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	for line := range strings.SplitSeq(string(text), "\n") {
+		e.printf("%s", line)
+	}
+	return nil
+}
+
+// printList prints items as a JSON array, or as a table under the tab-separated header.
+func printList[T any](e *env, out output, items []T, header string, row func(T) []string) error {
+	if out.JSON {
+		return printJSON(e, items)
+	}
+	table := tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, header)
+	for _, item := range items {
+		cells := row(item)
+		for i, cell := range cells {
+			cells[i] = cmp.Or(plain.Visible(cell), "-")
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+// printPages is printList for every page of a list.
+func printPages[T any](e *env, out output, list func(store.Page) (store.List[T], error), header string, row func(T) []string) error {
+	var items []T
+	for page := (store.Page{Limit: store.MaxPageSize}); ; {
+		part, err := list(page)
+		if err != nil {
+			return err
+		}
+		items = append(items, part.Items...)
+		if page.Cursor = part.Next; part.Next == "" {
+			return printList(e, out, items, header, row)
+		}
+	}
+}
+
+// timeCell formats a time for a table. The zero time is an empty cell.
+func timeCell(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@=+,-]+$`)
+
+// shellWord quotes a word for a POSIX shell, if it needs that.
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/policy"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/wire"
+)
+
+type policyCommands struct {
+	Explain explainCmd `cmd:"" help:"Show how a call would be decided, without making it."`
+	Policy  struct {
+		List policyListCmd `cmd:"" help:"List the rules in the order they apply."`
+	} `cmd:"" help:"See the rules."`
+}
+
+type explainCmd struct {
+	User   string   `required:"" placeholder:"EMAIL" help:"The person for whom the call is made."`
+	Tool   string   `required:"" placeholder:"CONNECTION__TOOL" help:"The tool."`
+	Args   string   `placeholder:"JSON" help:"Its arguments."`
+	Scopes []string `help:"The credential's scopes. Default: all that are not sensitive."`
+	Agent  string   `help:"A registered agent, or a pairing's id."`
+	output
+}
+
+func (c *explainCmd) Run(e *env) error {
+	l, op, err := e.openFor(c.User)
+	if err != nil {
+		return err
+	}
+	answer, err := l.Gateway.Explain(e.ctx, op, gateway.Question{User: c.User, Tool: c.Tool, Args: wire.Raw(c.Args), Scopes: c.Scopes, Agent: c.Agent})
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return printJSON(e, answer)
+	}
+	err = printList(e, c.output, answer.Steps, "STEP\tVERDICT\tRULE\tDETAIL", func(f gateway.Finding) []string {
+		return []string{string(f.Step), f.Verdict, f.Rule, f.Detail}
+	})
+	if err == nil && len(answer.Rules) > 0 {
+		e.printf("")
+		err = printList(e, c.output, answer.Rules, "RULE\tLEVEL\tEFFECT\tWHEN\tRESULT", func(m policy.Match) []string {
+			return []string{m.Rule.Label(), string(m.Rule.Level), string(m.Rule.Effect), m.Rule.When, m.Why}
+		})
+	}
+	e.printf("")
+	e.printf("Decision: %s", answer.Decision)
+	return err
+}
+
+type policyListCmd struct{ output }
+
+func (c *policyListCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	list := func(page store.Page) (store.List[*policy.Rule], error) { return l.Policy.List(op, "", page) }
+	return printPages(e, c.output, list, "RULE\tLEVEL\tPLACE\tEFFECT\tMATCHES\tWHEN", func(r *policy.Rule) []string {
+		return []string{r.Label(), string(r.Level), r.Place, string(r.Effect), strings.Join(slices.Concat(r.Tools, r.Prompts, r.Resources), " "), r.When}
+	})
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/server"
+)
+
+type serveCmd struct {
+	Listen string `placeholder:"ADDR" env:"LEGATE_LISTEN" help:"Listen on HOST:PORT, whatever the file says."`
+}
+
+func (c *serveCmd) Run(e *env) error {
+	opts, err := e.options(config.Options{Listen: c.Listen})
+	if err != nil {
+		return err
+	}
+	listener, err := listen(opts.Config)
+	if err != nil {
+		return err
+	}
+	defer listener.Close() //nolint:errcheck // Serve has closed it, unless the start failed
+	opts.Log = newLogger(e.stderr, opts.Config.Log)
+	l, err := e.start(opts)
+	if err != nil {
+		return err
+	}
+	return server.New(l).Serve(e.ctx, listener)
+}
+
+// listen binds the address. Port 0 asks for any, which the public address then follows.
+func listen(cfg *config.Config) (net.Listener, error) {
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	if strings.HasSuffix(cfg.Listen, ":0") {
+		err = cfg.SetListen(listener.Addr().String())
+	}
+	return listener, err
+}
+
+// start opens Legate and puts its file in force.
+func (e *env) start(opts core.Options) (*core.Legate, error) {
+	slog.SetDefault(opts.Log)
+	l, err := e.openWith(opts)
+	if err != nil {
+		return nil, err
+	}
+	return l, l.Apply(e.ctx, opts.Config)
+}
+
+func newLogger(w io.Writer, settings config.Log) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(settings.Level)) // config accepts only slog's own names
+	options := &slog.HandlerOptions{Level: level}
+	if settings.Format == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}

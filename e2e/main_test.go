@@ -1,0 +1,9 @@
+package e2e_test
+
+import (
+	"testing"
+
+	"github.com/legate/legate/internal/legatetest"
+)
+
+func TestMain(m *testing.M) { legatetest.Main(m) }

@@ -1,0 +1,55 @@
+package config
+
+import (
+	"crypto/sha256"
+	"os"
+	"reflect"
+
+	"github.com/legate/legate/internal/fault"
+)
+
+// Digest identifies the content of the file and of its env_file.
+type Digest struct{ file, env [sha256.Size]byte }
+
+// Digest returns the digest of what was read.
+func (c *Config) Digest() Digest { return c.digest }
+
+// DigestNow returns the digest of what the files hold now. One that cannot be read counts as empty.
+func (c *Config) DigestNow() Digest {
+	text, _ := os.ReadFile(c.file)
+	env, _ := ReadText(c.EnvFile)
+	return Digest{sha256.Sum256(text), sha256.Sum256(env)}
+}
+
+// Reload reads the file again. Settings that a running process cannot change
+// keep their old values, and their keys are returned.
+func (c *Config) Reload() (next *Config, waiting []string, err error) {
+	if next, err = Load(c.file, c.options); err != nil {
+		return nil, nil, err
+	}
+	if len(next.lines) == 0 {
+		return nil, nil, fault.Invalid.Errorf("%s is empty; restart Legate if that is meant", c.file)
+	}
+	if next.listenGiven == c.listenGiven {
+		// The port may have been chosen when it was bound.
+		if err := next.SetListen(c.Listen); err != nil {
+			return nil, nil, next.Errorf("listen", "%v", err)
+		}
+	}
+	next.listenGiven = c.listenGiven
+	keep(&waiting, "listen", &next.Listen, c.Listen)
+	keep(&waiting, "public_url", &next.PublicURL, c.PublicURL)
+	keep(&waiting, "tls", &next.TLS, c.TLS)
+	keep(&waiting, "database", &next.Database, c.Database)
+	keep(&waiting, "key_file", &next.KeyFile, c.KeyFile)
+	keep(&waiting, "log", &next.Log, c.Log)
+	keep(&waiting, "metrics", &next.Metrics, c.Metrics)
+	keep(&waiting, "tracing", &next.Tracing, c.Tracing)
+	return next, waiting, nil
+}
+
+func keep[T any](waiting *[]string, key string, next *T, old T) {
+	if !reflect.DeepEqual(*next, old) {
+		*next, *waiting = old, append(*waiting, key)
+	}
+}

@@ -1,0 +1,64 @@
+package core
+
+import (
+	"context"
+	"errors"
+
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/egress"
+	"github.com/legate/legate/internal/store"
+)
+
+// Apply puts a file in force. If the file is refused, nothing of it is.
+func (l *Legate) Apply(ctx context.Context, cfg *config.Config) error {
+	if err := l.DB.Write(ctx, func(tx *store.Tx) error { return l.declare(ctx, tx, cfg) }); err != nil {
+		return err
+	}
+	if err := l.Egress.Configure(cfg.Egress); err != nil {
+		return cfg.Errorf("egress", "%v", err)
+	}
+	l.configure(cfg)
+	return l.Gateway.EnsureKeys(ctx)
+}
+
+var errRehearsed = errors.New("only a rehearsal")
+
+// Rehearse checks that Apply would accept a file, and reports whether it would change anything.
+func (l *Legate) Rehearse(ctx context.Context, cfg *config.Config) (changes bool, err error) {
+	err = l.DB.Write(ctx, func(tx *store.Tx) error {
+		if err := l.declare(ctx, tx, cfg); err != nil {
+			return err
+		}
+		changes = tx.HasChanges()
+		return errRehearsed
+	})
+	if errors.Is(err, errRehearsed) {
+		err = nil
+	}
+	return changes, err
+}
+
+// declare stores what the file declares, and finds whatever would fail after the commit.
+func (l *Legate) declare(ctx context.Context, tx *store.Tx, cfg *config.Config) error {
+	if _, err := egress.New(cfg.Egress); err != nil {
+		return cfg.Errorf("egress", "%v", err)
+	}
+	for _, apply := range []func(context.Context, *store.Tx, *config.Config) error{
+		l.Directory.Apply, l.Catalog.Apply, l.Policy.Apply, l.Webhooks.Apply,
+	} {
+		if err := apply(ctx, tx, cfg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// configure hands out the parts of the file that live in memory only.
+func (l *Legate) configure(cfg *config.Config) {
+	l.config.Store(cfg)
+	for _, service := range []interface{ Configure(*config.Config) }{
+		l.Throttle, l.Audit, l.Webhooks, l.SignIn, l.Catalog, l.Pairings, l.Gateway,
+	} {
+		service.Configure(cfg)
+	}
+}

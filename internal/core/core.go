@@ -1,0 +1,147 @@
+// Package core assembles Legate's services over one database and one file. The
+// server and every operator command start from here.
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/attest"
+	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/egress"
+	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/pairing"
+	"github.com/legate/legate/internal/policy"
+	"github.com/legate/legate/internal/registry"
+	"github.com/legate/legate/internal/run"
+	"github.com/legate/legate/internal/signin"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/throttle"
+	"github.com/legate/legate/internal/vault"
+	"github.com/legate/legate/internal/webhook"
+)
+
+// Options say what to open.
+type Options struct {
+	Config  *config.Config
+	Data    string // the data folder
+	Version string
+	Log     *slog.Logger
+
+	// MakeKeys allows a first key ring to be made though Legate has a public address.
+	MakeKeys bool
+}
+
+// Database returns the PostgreSQL address or the SQLite file.
+func (o Options) Database() string {
+	return cmp.Or(o.Config.Database, filepath.Join(o.Data, "legate.db"))
+}
+
+// KeyFile returns the file that holds the vault's key ring.
+func (o Options) KeyFile() string {
+	return cmp.Or(o.Config.KeyFile, filepath.Join(o.Data, "vault.keys"))
+}
+
+// Exists reports whether there may be data already.
+func (o Options) Exists() bool {
+	_, err := os.Stat(o.Database())
+	return o.Config.Database != "" || !errors.Is(err, os.ErrNotExist)
+}
+
+// Legate is every service, wired together.
+type Legate struct {
+	gateway.Services
+	Gateway  *gateway.Gateway
+	SignIn   *signin.Service
+	Throttle *throttle.Service
+	Webhooks *webhook.Service
+
+	config atomic.Pointer[config.Config]
+}
+
+// Open opens the database and the vault, and loads the services. It stores
+// nothing from the file: Apply does that.
+func Open(ctx context.Context, opts Options) (*Legate, error) {
+	if opts.Config.Database == "" || opts.Config.KeyFile == "" {
+		if err := os.MkdirAll(opts.Data, 0o700); err != nil {
+			return nil, fmt.Errorf("make the data folder: %w", err)
+		}
+	}
+	db, err := store.Open(ctx, opts.Database())
+	if err != nil {
+		return nil, err
+	}
+	l := &Legate{Services: gateway.Services{Version: opts.Version, Log: opts.Log, DB: db}}
+	if err := l.assemble(ctx, opts); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	l.configure(opts.Config)
+	return l, nil
+}
+
+// assemble makes the services from the bottom up, stopping at the first that fails.
+func (l *Legate) assemble(ctx context.Context, opts Options) (err error) {
+	cfg, db := opts.Config, l.DB
+	if l.Egress, err = egress.New(cfg.Egress); err != nil {
+		return cfg.Errorf("egress", "%v", err)
+	}
+	if l.Vault, err = vault.Open(ctx, db, vault.Options{File: opts.KeyFile(), Create: opts.MakeKeys || cfg.Local()}); err != nil {
+		return err
+	}
+	if l.Directory, err = directory.New(ctx, directory.Deps{DB: db}); err != nil {
+		return err
+	}
+	l.Audit = audit.New(audit.Deps{DB: db, Vault: l.Vault, Directory: l.Directory})
+	l.Throttle = throttle.New(throttle.Deps{DB: db})
+	l.Webhooks = webhook.New(webhook.Deps{DB: db, Directory: l.Directory, Egress: l.Egress})
+	l.SignIn = signin.New(signin.Deps{DB: db, Directory: l.Directory, Vault: l.Vault, Egress: l.Egress, Throttle: l.Throttle, Log: l.Log})
+	if l.Attest, err = attest.New(ctx, attest.Deps{DB: db, Vault: l.Vault, PublicURL: cfg.PublicURL, Getenv: cfg.Getenv, DefaultOrg: l.Directory.DefaultOrg()}); err != nil {
+		return err
+	}
+	if l.Catalog, err = catalog.New(ctx, catalog.Deps{DB: db, Vault: l.Vault, Directory: l.Directory, Config: cfg}); err != nil {
+		return err
+	}
+	if l.Accounts, err = account.New(ctx, account.Deps{DB: db, Vault: l.Vault, Egress: l.Egress, Directory: l.Directory, Catalog: l.Catalog, PublicURL: cfg.PublicURL}); err != nil {
+		return err
+	}
+	if l.Registry, err = registry.New(ctx, registry.Deps{DB: db, Directory: l.Directory, Catalog: l.Catalog, Holders: l.Accounts.Holders}); err != nil {
+		return err
+	}
+	if l.Policy, err = policy.New(ctx, policy.Deps{DB: db, Directory: l.Directory}); err != nil {
+		return err
+	}
+	if l.Pairings, err = pairing.New(ctx, pairing.Deps{DB: db, Directory: l.Directory, Vault: l.Vault, Egress: l.Egress, Throttle: l.Throttle, Scopes: l.Catalog.Scopes}); err != nil {
+		return err
+	}
+	if l.Runs, err = run.New(ctx, run.Deps{DB: db, Vault: l.Vault, Directory: l.Directory, Scopes: l.Catalog.Scopes}); err != nil {
+		return err
+	}
+	l.Gateway, err = gateway.New(ctx, l.Services, cfg)
+	return err
+}
+
+// Config returns the file in force.
+func (l *Legate) Config() *config.Config { return l.config.Load() }
+
+// closeTimeout bounds the last words to servers and to the database.
+const closeTimeout = 10 * time.Second
+
+// Close ends upstream sessions and children, writes what the record still holds, and closes the database.
+func (l *Legate) Close() error {
+	l.Gateway.Close()
+	l.Egress.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	return errors.Join(l.Audit.Close(ctx), l.DB.Close())
+}

@@ -1,0 +1,229 @@
+package gateway
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/upstream"
+	"github.com/legate/legate/internal/wire"
+)
+
+const (
+	// patience is how long anyone waits for a server's first probe.
+	patience = 10 * time.Second
+	// probeGap keeps a server that announces changes without end from being listed without end.
+	probeGap = 250 * time.Millisecond
+	// maxBackoff is the longest that a server which is down goes untried.
+	maxBackoff = 15 * time.Second
+)
+
+// probes is what a link knows of its server, and what it has been asked to find out.
+type probes struct {
+	tried    chan struct{} // closed after the first probe
+	markOnce *sync.Once
+	deadline time.Time // until when that is worth waiting for
+	wake     chan struct{}
+
+	mu        sync.Mutex
+	requested map[string]bool // by viewer
+	health    Health
+	info      upstream.Info
+	installer bool // the server lists only for someone with an identity
+}
+
+func newProbes(conn *catalog.Connection) probes {
+	return probes{
+		tried: make(chan struct{}), markOnce: new(sync.Once), deadline: time.Now().Add(patience), wake: make(chan struct{}, 1),
+		requested: map[string]bool{}, health: Health{Connection: conn.Name, State: Untried},
+	}
+}
+
+// request asks for a probe soon, with a person's credential or for "" the shared one.
+func (p *probes) request(viewer string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requested[viewer] = true
+	nudge(p.wake)
+}
+
+func (p *probes) takeRequests() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer clear(p.requested)
+	return slices.Collect(maps.Keys(p.requested))
+}
+
+func (p *probes) awaitFirst(ctx context.Context) {
+	select {
+	case <-p.tried:
+		return
+	default:
+	}
+	select {
+	case <-p.tried:
+	case <-ctx.Done():
+	case <-time.After(time.Until(p.deadline)):
+	}
+}
+
+// info returns what the server last said of itself, which is empty if it never has.
+func (l *link) info() upstream.Info {
+	l.probes.mu.Lock()
+	defer l.probes.mu.Unlock()
+	return l.probes.info
+}
+
+// Ready reports whether each of the file's servers has been tried once, or waited for long enough.
+func (g *Gateway) Ready() bool { return g.links.ready.Load() }
+
+// awaitTools lets a request for one connection wait for its first probe, so that
+// a client which arrives as Legate starts does not find the connection empty.
+func (g *Gateway) awaitTools(ctx context.Context, req *Request, connection string) {
+	if g.Ready() {
+		return
+	}
+	who, err := g.Authenticate(ctx, req.Credential)
+	if err != nil {
+		return // the request itself is about to be refused
+	}
+	if conn := g.Catalog.Find(who, connection); conn != nil && !g.Registry.Listed(conn, viewerOf(conn, who)) {
+		l := g.acquire(conn)
+		defer l.release()
+		l.probes.awaitFirst(ctx)
+	}
+}
+
+// Run keeps every connection probed until ctx ends. Each has a goroutine of its
+// own, so one that is dead or slow delays no other.
+func (g *Gateway) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	g.reconcile(ctx, &wg)
+	wg.Go(func() {
+		for _, conn := range g.Catalog.All() {
+			if l := g.links.existing(conn.ID); l != nil && conn.Source == catalog.SourceFile {
+				l.probes.awaitFirst(ctx)
+			}
+		}
+		g.links.ready.Store(true)
+	})
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-g.links.changed:
+			g.reconcile(ctx, &wg)
+		}
+	}
+}
+
+func (g *Gateway) reconcile(ctx context.Context, wg *sync.WaitGroup) {
+	g.links.mu.Lock()
+	for id := range g.links.byID {
+		if g.Catalog.Get(id) == nil {
+			g.links.retire(id)
+		}
+	}
+	g.links.mu.Unlock()
+	for _, conn := range g.Catalog.All() {
+		l := g.acquire(conn)
+		if l.watched {
+			l.release()
+			continue
+		}
+		l.watched = true
+		wg.Go(func() {
+			defer l.release()
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(l.ctx, cancel)()
+			g.watch(ctx, l)
+		})
+	}
+}
+
+// watch probes one connection on its schedule, when asked, and with back-off while it is down.
+func (g *Gateway) watch(ctx context.Context, l *link) {
+	var listener sync.WaitGroup
+	defer listener.Wait()
+	listening, backoff, due := make(chan struct{}, 1), probeGap, time.Now()
+	for {
+		conn := g.Catalog.Get(l.id)
+		if conn == nil || conn.Dial != l.dial {
+			return
+		}
+		health := g.probeRound(ctx, l, conn, !time.Now().Before(due))
+		if health.State == Down && !conn.Personal() {
+			due, backoff = time.Now().Add(min(backoff, l.limits.ProbeInterval)), min(2*backoff, maxBackoff)
+		} else if backoff = probeGap; !time.Now().Before(due) || !conn.Personal() {
+			// The spread keeps connections that started together from being probed together for ever.
+			due = time.Now().Add(l.limits.ProbeInterval - rand.N(l.limits.ProbeInterval/5)) //nolint:gosec // not a secret
+		}
+		if health.State == Up && !conn.Personal() && len(listening) == 0 {
+			listening <- struct{}{}
+			listener.Go(func() {
+				g.listenForChanges(ctx, l, conn)
+				<-listening
+			})
+		}
+		if !pause(ctx, time.Until(due), l.probes.wake) || !pause(ctx, min(probeGap, time.Until(due)), nil) {
+			return
+		}
+	}
+}
+
+// pause waits for d or a signal, and reports whether ctx goes on.
+func pause(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+	case <-signal:
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// probeRound probes for those who asked and, if it is time, for everyone.
+func (g *Gateway) probeRound(ctx context.Context, l *link, conn *catalog.Connection, scheduled bool) Health {
+	defer l.probes.markOnce.Do(func() { close(l.probes.tried) })
+	viewers := l.probes.takeRequests()
+	if !conn.Personal() {
+		return g.probe(ctx, l, conn, "")
+	}
+	if scheduled {
+		// One replica lists for all the holders. The others need only learn what the server can do.
+		holders := g.Accounts.Holders(conn)
+		if won, _ := g.DB.Lease(ctx, "probe "+conn.ID, l.limits.ProbeInterval/2); won == nil {
+			holders = holders[:min(len(holders), 1)]
+		}
+		viewers = append(viewers, holders...)
+	}
+	for _, viewer := range viewers {
+		if viewer != "" && ctx.Err() == nil {
+			g.probe(ctx, l, conn, viewer)
+		}
+	}
+	return g.Health(conn)
+}
+
+// listenForChanges has the server probed whenever it says that its lists have changed.
+func (g *Gateway) listenForChanges(ctx context.Context, l *link, conn *catalog.Connection) {
+	announces := func(list string) bool { return string(l.info().Capabilities.Object(list).Get("listChanged")) == "true" }
+	filter := upstream.Filter{Tools: announces("tools"), Prompts: announces("prompts")}
+	req, ok := g.probeRequest(ctx, l, conn, "")
+	if !ok || !filter.Tools && !filter.Prompts {
+		return
+	}
+	req.Notify = func(method string, _ wire.Object) {
+		if method == toolsListChanged || method == promptsListChanged {
+			l.probes.request("")
+		}
+	}
+	if err := l.client.Listen(ctx, req, filter); err != nil && ctx.Err() == nil {
+		g.Log.Debug("the server's changes will be found by the scheduled probe only", "connection", conn.Name, "error", err)
+	}
+}

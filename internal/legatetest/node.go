@@ -1,0 +1,26 @@
+package legatetest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/legate/legate/internal/need"
+)
+
+// Node returns the path of Node, and skips the test unless that and the packages of interop/ are installed.
+func Node(t testing.TB) string {
+	t.Helper()
+	node := need.Program(t, "node")
+	if exec.Command(node, "-e", "process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)").Run() != nil {
+		need.Missing(t, "Node 24")
+	}
+	if _, err := os.Stat(NodeModule(".bin")); err != nil {
+		need.Missing(t, "Node packages (run npm ci in interop)")
+	}
+	return node
+}
+
+// NodeModule returns a path under interop/node_modules.
+func NodeModule(path string) string { return filepath.Join(Root(), "interop", "node_modules", path) }

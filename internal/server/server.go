@@ -1,0 +1,138 @@
+// Package server runs Legate's edges on one listener, reloads the operator's
+// file when it changes, and drains calls on the way out.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/endpoint"
+	"github.com/legate/legate/internal/oauth"
+	"github.com/legate/legate/verify"
+)
+
+// Server serves one Legate.
+type Server struct {
+	legate   *core.Legate
+	endpoint *endpoint.Endpoint
+	oauth    *oauth.Server
+	mux      *http.ServeMux
+	hosts    hosts
+}
+
+// New wires the edges to a Legate whose file has been applied.
+func New(l *core.Legate) *Server {
+	s := &Server{legate: l, mux: http.NewServeMux()}
+	s.oauth = oauth.New(oauth.Deps{Pairings: l.Pairings, Throttle: l.Throttle, Version: l.Version})
+	s.endpoint = endpoint.New(endpoint.Deps{
+		Gateway: l.Gateway, DB: l.DB, Vault: l.Vault, Version: l.Version,
+		Resource: s.oauth.Resource, Challenge: s.oauth.Challenge,
+	})
+	s.configure(l.Config())
+
+	s.endpoint.Mount(s.mux)
+	s.oauth.Mount(s.mux)
+	s.mux.Handle(verify.ContextKeysPath, l.Attest.Handler())
+	s.mux.Handle("/.well-known/legate/", l.Attest.Handler())
+	s.mux.HandleFunc("GET "+account.ClientMetadataPath, l.Accounts.ClientMetadata)
+	return s
+}
+
+func (s *Server) configure(cfg *config.Config) {
+	s.hosts.configure(cfg)
+	s.oauth.Configure(cfg)
+	s.endpoint.Configure(cfg)
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// An orchestrator's probes name the pod, so they skip the Host check.
+	switch r.URL.Path {
+	case "/healthz":
+		http.Error(w, "ok", http.StatusOK)
+	case "/readyz":
+		s.ready(w, r)
+	default:
+		if !s.hosts.allow(r, s.legate.Throttle.FromProxy) {
+			http.Error(w, "this Host is not Legate's: use its public_url, or add the address to alias_origins", http.StatusForbidden)
+			return
+		}
+		s.mux.ServeHTTP(w, r)
+	}
+}
+
+const readyTimeout = 2 * time.Second
+
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
+	defer cancel()
+	switch {
+	case !s.legate.Gateway.Ready():
+		http.Error(w, "the configured servers have not all been tried yet", http.StatusServiceUnavailable)
+	case s.legate.DB.Feed.CatchUp(ctx) != nil:
+		http.Error(w, "the database cannot be read", http.StatusServiceUnavailable)
+	default:
+		http.Error(w, "ok", http.StatusOK)
+	}
+}
+
+// Serve serves on listener until ctx ends, and then lets the calls in flight finish.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	log := s.legate.Log
+	web := &http.Server{
+		Handler:           s,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	web.RegisterOnShutdown(s.endpoint.Drain)
+	serve := func() error { return web.Serve(listener) }
+	if files := s.legate.Config().TLS; files != nil {
+		var err error
+		if web.TLSConfig, err = tlsConfig(*files, log); err != nil {
+			return s.legate.Config().Errorf("tls", "%v", err)
+		}
+		serve = func() error { return web.ServeTLS(listener, "", "") }
+	}
+
+	// Background work goes on through the drain, since calls depend on it.
+	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stopWork()
+	wg.Go(func() { s.legate.Run(work, s.endpoint.Sweep) })
+	wg.Go(func() { s.endpoint.Run(work) })
+	wg.Go(func() { s.watch(work) })
+
+	failed := make(chan error, 1)
+	go func() { failed <- serve() }()
+	log.Info("serving", "listen", listener.Addr().String(), "mcp", s.legate.Config().PublicURL+"/mcp", "version", s.legate.Version)
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return s.drain(work, web)
+	}
+}
+
+func (s *Server) drain(ctx context.Context, web *http.Server) error {
+	limit := s.legate.Config().Limits.Drain
+	s.legate.Log.Info("draining calls", "limit", limit)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := web.Shutdown(ctx)
+	s.endpoint.Wait(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		s.legate.Log.Warn("cancelling the calls that outlasted limits.drain")
+		return web.Close()
+	}
+	return err
+}
