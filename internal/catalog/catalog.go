@@ -95,6 +95,9 @@ func (s *Service) rebuild(stale func(*Connection) bool) {
 	s.publish()
 }
 
+// Config returns the file in force.
+func (s *Service) Config() *config.Config { return s.cfg.Load() }
+
 // Limits returns the limits in force.
 func (s *Service) Limits() config.Limits { return s.cfg.Load().Limits }
 
