@@ -61,8 +61,8 @@ func (s *Service) build(r record, entry *Entry) *Connection {
 	if !r.Enabled {
 		conn.State = Disabled
 	}
-	conn.take(&server, cfg.PublicURL)
 	conn.Shared = server.Auth.ServiceAccount() || r.Settings.Credentials == CredentialsShared && server.Auth.Method == config.AuthAPIKey
+	conn.take(&server, cfg.PublicURL)
 	return conn
 }
 
@@ -77,7 +77,7 @@ func (c *Connection) take(s *config.Server, publicURL string) {
 		identity.Issuer = cmp.Or(identity.Issuer, publicURL)
 	}
 	c.Address = digest(c.ID, s.URL, s.Command, s.Args)
-	c.Dial = digest(c.Address, c.Name, s.Transport, s.DialURL, s.Env, s.Dir, s.Sampling, s.Auth, s.Headers, identity)
+	c.Dial = digest(c.Address, c.Name, c.Shared, s.Transport, s.DialURL, s.Env, s.Dir, s.Sampling, s.Auth, s.Headers, identity)
 }
 
 // binding is a digest of where a server's credentials are sent and how they were obtained.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/catalog"
@@ -42,6 +43,7 @@ type Detail struct {
 	Listed
 	Definition string `json:"definition" doc:"Indented JSON, in which hidden characters are escapes"`
 	Previous   string `json:"previous,omitempty" doc:"The definition that it replaced, in the same form"`
+	Diff       string `json:"diff,omitempty" doc:"From previous to definition, in the unified format"`
 }
 
 // Filter narrows a list of definitions. Its zero value allows all.
@@ -121,7 +123,12 @@ func (s *Service) Get(ctx context.Context, c *caller.Caller, ref Ref) (*Detail, 
 	if err != nil {
 		return nil, err
 	}
-	return &Detail{Listed: s.show(c, conn, d), Definition: legible(string(d.body)), Previous: legible(previous)}, nil
+	detail := &Detail{Listed: s.show(c, conn, d), Definition: legible(string(d.body))}
+	if previous != "" {
+		detail.Previous = legible(previous)
+		detail.Diff = string(diff.Diff("previous", []byte(detail.Previous+"\n"), "present", []byte(detail.Definition+"\n")))
+	}
+	return detail, nil
 }
 
 // legible lays a stored body out one value to a line, in a fixed order, so that two can be compared by line.

@@ -143,8 +143,8 @@ const ShortFingerprint = 16
 
 // Select turns what someone typed into refs. Each of names is the upstream's or
 // the exposed name, optionally followed by @ and the start of a fingerprint.
-// With no names it selects all that keep allows.
-func (s *Service) Select(c *caller.Caller, connection string, names []string, keep func(Kind, Status) bool) ([]Ref, error) {
+// With no names it selects all that wait for review and hold no hidden characters.
+func (s *Service) Select(c *caller.Caller, connection string, names []string) ([]Ref, error) {
 	conn, err := s.catalog.Manage(c, connection)
 	if err != nil {
 		return nil, err
@@ -155,7 +155,7 @@ func (s *Service) Select(c *caller.Caller, connection string, names []string, ke
 		matched[name] = false
 	}
 	for _, d := range s.shelf(conn.ID).all() {
-		selected := len(names) == 0 && keep(d.kind, d.status)
+		selected := len(names) == 0 && d.status == Pending && d.hidden == ""
 		for _, name := range []string{d.name, exposedName(st, d.name)} {
 			for _, typed := range []string{name, name + "@" + d.fingerprint[:ShortFingerprint], name + "@" + d.fingerprint} {
 				if _, asked := matched[typed]; asked {
