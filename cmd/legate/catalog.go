@@ -1,3 +1,141 @@
 package main
 
-type catalogCommands struct{}
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/store"
+)
+
+type catalogCommands struct {
+	Connections struct {
+		List     connectionsListCmd     `cmd:"" help:"List connections."`
+		Discover connectionsDiscoverCmd `cmd:"" help:"Ask an address for its transport, era, authentication and Server Card."`
+		Add      connectionsAddCmd      `cmd:"" help:"Connect a remote server without changing the file."`
+		Enable   connectionsEnableCmd   `cmd:"" help:"Switch a connection on."`
+		Disable  connectionsDisableCmd  `cmd:"" help:"Switch a connection off, keeping its credentials and reviews."`
+		Remove   connectionsRemoveCmd   `cmd:"" help:"Erase a connection with its credentials, reviews and grants."`
+	} `cmd:"" help:"Manage connections to servers."`
+	Tools  toolsCommands  `cmd:"" help:"Review tools, prompts and server instructions."`
+	Grants grantsCommands `cmd:"" help:"Allow or deny tools to a role or an agent."`
+}
+
+// connectionArg is the first argument of a command about one connection.
+type connectionArg struct {
+	Connection string `arg:"" help:"The connection's name or id."`
+}
+
+type connectionsListCmd struct{ output }
+
+func (cmd *connectionsListCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	list := func(page store.Page) (store.List[gateway.Installed], error) {
+		return l.Gateway.Instances(op, catalog.InstanceFilter{}, page)
+	}
+	return printPages(e, cmd.output, list, "NAME\tID\tLEVEL\tPLACE\tSOURCE\tSTATE\tAUTH\tTOOLS\tTO REVIEW\tSERVER", func(c gateway.Installed) []string {
+		state := string(c.State)
+		if c.Details.Shadowed {
+			state = "shadowed"
+		}
+		return []string{
+			c.Name, c.ID, string(c.Level), c.PlaceName, string(c.Source), state, c.AuthMethod,
+			strconv.Itoa(c.Tools.Tools), strconv.Itoa(c.Tools.Pending), cmp.Or(c.Details.URL, c.Details.Command),
+		}
+	})
+}
+
+type connectionsDiscoverCmd struct {
+	URL string `arg:"" name:"url" help:"A server's address, or that of a site whose AI catalog names one."`
+}
+
+func (cmd *connectionsDiscoverCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	found, err := l.Library.Discover(e.ctx, op, cmd.URL)
+	if err != nil {
+		return err
+	}
+	return printJSON(e, found)
+}
+
+type connectionsAddCmd struct {
+	Name     string       `arg:"" help:"What its tools' names start with."`
+	URL      string       `arg:"" name:"url" help:"The server's address."`
+	Level    caller.Level `default:"organization" enum:"system,organization,project,team,channel,user" help:"How far it reaches: ${enum}."`
+	Place    string       `help:"The project, team, channel or person at that level."`
+	Auth     string       `placeholder:"METHOD" help:"none, api_key, bearer, basic or oauth2. Default: ask the server."`
+	Header   string       `placeholder:"NAME" help:"The header of an API key."`
+	Prefix   string       `placeholder:"TEXT" help:"What goes before an API key."`
+	KeyStdin bool         `help:"Read the API key to share from standard input."`
+	Review   string       `default:"manual" enum:"manual,first_seen" help:"How its first definitions are reviewed: ${enum}."`
+}
+
+func (cmd *connectionsAddCmd) Run(e *env) error {
+	entry := &catalog.NewEntry{Name: cmd.Name, URL: cmd.URL}
+	if cmd.Auth+cmd.Header+cmd.Prefix != "" || cmd.KeyStdin {
+		entry.Auth = &catalog.EntryAuth{Method: cmp.Or(cmd.Auth, "api_key"), Header: cmd.Header, Prefix: cmd.Prefix}
+	}
+	var secret account.NewSecret
+	if cmd.KeyStdin {
+		line, _ := bufio.NewReader(io.LimitReader(e.stdin, account.MaxSecret+1)).ReadString('\n')
+		if secret.Secret = strings.TrimSpace(line); secret.Secret == "" {
+			return errors.New("standard input holds no key")
+		}
+	}
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	placing := catalog.Placing{Level: cmd.Level, Place: cmd.Place, Settings: catalog.Settings{Review: cmd.Review}}
+	made, err := l.Gateway.Install(e.ctx, op, catalog.Installation{Placing: placing, Name: cmd.Name, Source: catalog.SourceAPI, Custom: entry}, secret)
+	if err != nil {
+		return err
+	}
+	e.printf("Added %s as %s: %s", made.Name, made.ID, l.Gateway.Health(l.Catalog.Get(made.ID)).Summary())
+	return nil
+}
+
+type (
+	connectionsEnableCmd  struct{ connectionArg }
+	connectionsDisableCmd struct{ connectionArg }
+	connectionsRemoveCmd  struct{ connectionArg }
+)
+
+func (cmd *connectionsEnableCmd) Run(e *env) error  { return cmd.setEnabled(e, true) }
+func (cmd *connectionsDisableCmd) Run(e *env) error { return cmd.setEnabled(e, false) }
+
+func (arg connectionArg) setEnabled(e *env, enabled bool) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	conn, err := l.Catalog.Update(e.ctx, op, arg.Connection, catalog.InstancePatch{Enabled: &enabled})
+	if err == nil {
+		e.printf("%s is %s.", conn.Name, conn.State)
+	}
+	return err
+}
+
+func (cmd *connectionsRemoveCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	if err = l.Catalog.Remove(e.ctx, op, cmd.Connection); err == nil {
+		e.printf("Removed %s.", cmd.Connection)
+	}
+	return err
+}

@@ -1,0 +1,266 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/registry"
+	"github.com/legate/legate/internal/store"
+)
+
+type toolsCommands struct {
+	List    toolsListCmd    `cmd:"" help:"List what servers offer, with each definition's status."`
+	Show    toolsShowCmd    `cmd:"" help:"Print a definition, and how it differs from the one before."`
+	Approve toolsApproveCmd `cmd:"" help:"Make definitions active: those named, or all that wait for review."`
+	Disable toolsDisableCmd `cmd:"" help:"Stop offering definitions."`
+	Sync    toolsSyncCmd    `cmd:"" help:"List servers now, and record what is new or changed."`
+}
+
+// toolArgs names at least one definition of one connection.
+type toolArgs struct {
+	connectionArg
+	Tools []string `arg:"" name:"tool" help:"A name, or NAME@FINGERPRINT to mean one version."`
+}
+
+type toolsListCmd struct {
+	output
+	Connection string          `arg:"" optional:"" help:"Only this connection's."`
+	Status     registry.Status `default:"" enum:",active,pending_review,disabled" help:"Only those that are active, pending_review or disabled."`
+}
+
+func (cmd *toolsListCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	list := func(page store.Page) (store.List[registry.Listed], error) {
+		part, err := l.Registry.List(op, registry.Filter{Connection: cmd.Connection, Status: cmd.Status}, page)
+		if err == nil && len(part.Items) == 0 && cmd.Status == "" && !cmd.JSON {
+			e.notef("Nothing has been listed yet: run legate tools sync, or start legate serve.")
+		}
+		return part, err
+	}
+	return printPages(e, cmd.output, list, "CONNECTION\tKIND\tNAME\tSTATUS\tFINGERPRINT\tSCOPE\tNOTES", func(t registry.Listed) []string {
+		return []string{t.Connection, string(t.Kind), t.Name, string(t.Status), t.Fingerprint[:registry.ShortFingerprint], t.Scope, toolNotes(t)}
+	})
+}
+
+func toolNotes(t registry.Listed) string {
+	var notes []string
+	note := func(applies bool, text string) {
+		if applies {
+			notes = append(notes, text)
+		}
+	}
+	note(t.Changed, "changed")
+	note(len(t.Hidden) > 0, "hidden characters: "+strings.Join(t.Hidden, " "))
+	note(t.Scope == "", "in no declared scope, so unavailable")
+	note(t.NeedsGrant, "needs a grant")
+	note(t.Gated, "every call needs approval")
+	note(t.Kind != registry.Instructions && t.Exposed != t.Connection+"__"+t.Name, "offered as "+t.Exposed)
+	return strings.Join(notes, "; ")
+}
+
+type toolsShowCmd struct {
+	output
+	toolArgs
+}
+
+func (cmd *toolsShowCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	refs, err := l.Registry.Select(op, cmd.Connection, cmd.Tools)
+	if err != nil {
+		return err
+	}
+	details := make([]*registry.Detail, len(refs))
+	for i, ref := range refs {
+		if details[i], err = l.Registry.Get(e.ctx, op, ref); err != nil {
+			return err
+		}
+	}
+	if cmd.JSON {
+		return printJSON(e, details)
+	}
+	for _, d := range details {
+		e.printf("%s %s@%s: %s", d.Kind, d.Name, d.Fingerprint[:registry.ShortFingerprint], strings.TrimSuffix(string(d.Status)+"; "+toolNotes(d.Listed), "; "))
+		for line := range strings.SplitSeq(d.Definition+"\n"+d.Diff, "\n") {
+			e.printf("%s", line)
+		}
+	}
+	return nil
+}
+
+type toolsApproveCmd struct {
+	connectionArg
+	Tools []string `arg:"" optional:"" name:"tool" help:"A name, or NAME@FINGERPRINT to approve only the version that you read."`
+}
+
+func (cmd *toolsApproveCmd) Run(e *env) error {
+	return e.review(cmd.Connection, cmd.Tools, registry.Active, "Approved")
+}
+
+type toolsDisableCmd struct{ toolArgs }
+
+func (cmd *toolsDisableCmd) Run(e *env) error {
+	return e.review(cmd.Connection, cmd.Tools, registry.Disabled, "Disabled")
+}
+
+func (e *env) review(connection string, names []string, status registry.Status, done string) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	refs, err := l.Registry.Select(op, connection, names)
+	if err != nil {
+		return err
+	}
+	changed := 0
+	if len(refs) > 0 {
+		if changed, err = l.Registry.Review(e.ctx, op, status, refs); err != nil {
+			return err
+		}
+	}
+	after, err := l.Gateway.Instance(op, connection)
+	if err != nil {
+		return err
+	}
+	n := after.Tools
+	if n.Active+n.Pending+n.Disabled == 0 {
+		return fmt.Errorf("%s has listed nothing yet: run legate tools sync", after.Name)
+	}
+	e.printf("%s %d on %s: %d active, %d waiting for review, %d disabled.", done, changed, after.Name, n.Active, n.Pending, n.Disabled)
+	if len(names) == 0 && n.Pending > 0 {
+		e.notef("Those still waiting hold hidden characters: read each with legate tools show, and approve it by name.")
+	}
+	return nil
+}
+
+type toolsSyncCmd struct {
+	output
+	Connections []string `arg:"" optional:"" name:"connection" help:"Default: every enabled connection."`
+}
+
+func (cmd *toolsSyncCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	names := cmd.Connections
+	for _, conn := range l.Catalog.All() {
+		if len(cmd.Connections) == 0 && conn.ManagedBy(op) {
+			names = append(names, conn.ID)
+		}
+	}
+	if slices.ContainsFunc(l.Catalog.Visible(op), func(conn *catalog.Connection) bool { return conn.State == catalog.Undeclared }) {
+		e.notef("The file's servers cannot be reached without it: name it with --config.")
+	}
+	healths := make([]gateway.Health, len(names))
+	var probes errgroup.Group
+	probes.SetLimit(16)
+	for i, name := range names {
+		probes.Go(func() (err error) {
+			healths[i], err = l.Gateway.Probe(e.ctx, op, name)
+			return err
+		})
+	}
+	if err := probes.Wait(); err != nil {
+		return err
+	}
+	err = printList(e, cmd.output, healths, "CONNECTION\tSTATE\tADDED\tCHANGED\tREMOVED\tDETAIL", func(h gateway.Health) []string {
+		n := cmp.Or(h.Listing, new(registry.Summary))
+		return []string{h.Connection, string(h.State), fmt.Sprint(n.Added), fmt.Sprint(n.Changed), fmt.Sprint(n.Removed), h.Summary()}
+	})
+	if err == nil && slices.ContainsFunc(healths, func(h gateway.Health) bool { return h.State == gateway.Down }) {
+		return errors.New("not every server could be listed; what those listed before is unchanged")
+	}
+	return err
+}
+
+type grantsCommands struct {
+	List   grantsListCmd   `cmd:"" help:"List grants."`
+	Allow  grantsAllowCmd  `cmd:"" help:"Open tools of a connection that was made in the store."`
+	Deny   grantsDenyCmd   `cmd:"" help:"Close tools of any connection. A denial wins."`
+	Remove grantsRemoveCmd `cmd:"" help:"Remove a grant."`
+}
+
+type grantsListCmd struct {
+	output
+	Connection string `arg:"" optional:"" help:"Only this connection's."`
+}
+
+const grantHeader = "ID\tCONNECTION\tTOOL\tEFFECT\tROLE\tAGENT\tNOTES"
+
+func grantRow(g registry.Grant) []string {
+	note := ""
+	if g.Stale {
+		note = "the tool has changed since"
+	}
+	return []string{g.ID, g.Connection, g.Tool, g.Effect, string(g.Role), cmp.Or(g.AgentName, g.Agent), note}
+}
+
+func (cmd *grantsListCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	return printPages(e, cmd.output, func(page store.Page) (store.List[registry.Grant], error) {
+		return l.Registry.Grants(op, cmd.Connection, "", page)
+	}, grantHeader, grantRow)
+}
+
+type grantArgs struct {
+	output
+	toolArgs
+	Role  caller.Role `xor:"subject" required:"" help:"owner, admin or member."`
+	Agent string      `xor:"subject" required:"" help:"A registered agent, or a pairing's id."`
+}
+
+type (
+	grantsAllowCmd struct{ grantArgs }
+	grantsDenyCmd  struct{ grantArgs }
+)
+
+func (cmd *grantsAllowCmd) Run(e *env) error { return cmd.grant(e, registry.Allow) }
+func (cmd *grantsDenyCmd) Run(e *env) error  { return cmd.grant(e, registry.Deny) }
+
+func (args *grantArgs) grant(e *env, effect string) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	refs, err := l.Registry.Select(op, args.Connection, args.Tools)
+	if err != nil {
+		return err
+	}
+	grants, err := l.Registry.Grant(e.ctx, op, registry.NewGrant{Tools: refs, Effect: effect, Role: args.Role, Agent: args.Agent})
+	if err != nil {
+		return err
+	}
+	return printList(e, args.output, grants, grantHeader, grantRow)
+}
+
+type grantsRemoveCmd struct {
+	ID string `arg:"" help:"The grant's id."`
+}
+
+func (cmd *grantsRemoveCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	if err = l.Registry.Revoke(e.ctx, op, cmd.ID); err == nil {
+		e.printf("Removed %s.", cmd.ID)
+	}
+	return err
+}
