@@ -21,6 +21,7 @@ import (
 	"github.com/legate/legate/internal/directory"
 	"github.com/legate/legate/internal/egress"
 	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/library"
 	"github.com/legate/legate/internal/pairing"
 	"github.com/legate/legate/internal/policy"
 	"github.com/legate/legate/internal/registry"
@@ -112,6 +113,7 @@ func (l *Legate) assemble(ctx context.Context, opts Options) (err error) {
 	if l.Catalog, err = catalog.New(ctx, catalog.Deps{DB: db, Vault: l.Vault, Directory: l.Directory, Config: cfg}); err != nil {
 		return err
 	}
+	l.Library = &library.Service{Catalog: l.Catalog, Egress: l.Egress, Attest: l.Attest, Log: l.Log, Version: l.Version}
 	if l.Accounts, err = account.New(ctx, account.Deps{DB: db, Vault: l.Vault, Egress: l.Egress, Directory: l.Directory, Catalog: l.Catalog, PublicURL: cfg.PublicURL}); err != nil {
 		return err
 	}

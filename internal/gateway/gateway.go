@@ -19,6 +19,7 @@ import (
 	"github.com/legate/legate/internal/directory"
 	"github.com/legate/legate/internal/egress"
 	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/library"
 	"github.com/legate/legate/internal/pairing"
 	"github.com/legate/legate/internal/policy"
 	"github.com/legate/legate/internal/registry"
@@ -39,6 +40,7 @@ type Services struct {
 	Directory *directory.Service
 	Attest    *attest.Service
 	Catalog   *catalog.Service
+	Library   *library.Service
 	Accounts  *account.Service
 	Registry  *registry.Service
 	Policy    *policy.Service
