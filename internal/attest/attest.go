@@ -84,6 +84,14 @@ type Key struct {
 	PrivateKey string // PKCS#8 PEM
 }
 
+// Check reports why a supplied key cannot be used. It has no effect.
+func (k Key) Check() (err error) {
+	if k.PrivateKey != "" {
+		_, err = k.parse()
+	}
+	return err
+}
+
 // Ensure checks a connection's supplied key, or makes it one if it has none,
 // and publishes it. It must not be called inside a Write.
 func (s *Service) Ensure(ctx context.Context, k Key) error {

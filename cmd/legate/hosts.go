@@ -1,0 +1,221 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/run"
+	"github.com/legate/legate/internal/store"
+)
+
+type hostCommands struct {
+	Create  hostCreateCmd  `cmd:"" help:"Create a host and print its key."`
+	List    hostListCmd    `cmd:"" help:"List hosts."`
+	Update  hostUpdateCmd  `cmd:"" help:"Replace some of a host's limits. Open runs are held to them at once."`
+	Key     hostKeyCmd     `cmd:"" help:"Replace a host's key and print the new one. Its runs end."`
+	Secret  hostSecretCmd  `cmd:"" help:"Make and print the secret under which a host computes userHash, replacing any other."`
+	Disable hostDisableCmd `cmd:"" help:"Refuse a host's key and end its runs."`
+	Enable  hostEnableCmd  `cmd:"" help:"Accept a disabled host's key again."`
+	Runs    hostRunsCmd    `cmd:"" help:"List open runs."`
+	EndRun  hostEndRunCmd  `cmd:"" help:"End one run."`
+}
+
+type hostName struct {
+	Name string `arg:"" help:"The host's name."`
+}
+
+type hostLimits struct {
+	Agents       []string `placeholder:"NAME" help:"The agents it may run. New names are registered."`
+	ChannelTypes []string `placeholder:"TYPE" help:"The channel types it may use: web (it may act for people), webchat, api, cron, or a messenger's name."`
+	Scopes       []string `placeholder:"SCOPE" help:"The scopes of its runs. Default: all that are not sensitive."`
+	Projects     []string `placeholder:"NAME" xor:"projects" help:"Keep its runs within these projects, or the teams and channels named."`
+	Teams        []string `placeholder:"NAME" xor:"teams" help:"Likewise, teams."`
+	Channels     []string `placeholder:"TEAM/NAME" xor:"channels" help:"Likewise, channels."`
+	Anywhere     bool     `xor:"projects,teams,channels" help:"Let its runs be anywhere in the organization, as a new host's are by default."`
+}
+
+func (f hostLimits) limits() run.Limits {
+	limits := run.Limits{Agents: f.Agents, ChannelTypes: f.ChannelTypes, Scopes: f.Scopes}
+	if f.Anywhere {
+		limits.Places = []run.PlaceName{}
+	}
+	add := func(level caller.Level, names []string) {
+		if names != nil && len(names) == 0 {
+			names = []string{""} // an empty flag is refused, as it would otherwise mean anywhere
+		}
+		for _, name := range names {
+			limits.Places = append(limits.Places, run.PlaceName{Level: level, Name: name})
+		}
+	}
+	add(caller.LevelProject, f.Projects)
+	add(caller.LevelTeam, f.Teams)
+	add(caller.LevelChannel, f.Channels)
+	return limits
+}
+
+type hostCreateCmd struct {
+	hostName
+	hostLimits
+}
+
+func (c *hostCreateCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	_, key, err := l.Runs.CreateHost(e.ctx, op, run.NewHost{Name: c.Name, Limits: c.limits()})
+	if err == nil {
+		e.printf("%s", key)
+	}
+	return err
+}
+
+const hostHeader = "NAME\tSTATE\tAGENTS\tCHANNEL TYPES\tPLACES\tSCOPES"
+
+func hostRow(h run.Host) []string {
+	state, agents, places := "active", []string{}, []string{}
+	if !h.Active {
+		state = "disabled"
+	}
+	for _, agent := range h.Agents {
+		agents = append(agents, agent.Name)
+	}
+	for _, place := range h.Places {
+		places = append(places, string(place.Level)+" "+place.Name)
+	}
+	if len(places) == 0 {
+		places = []string{"anywhere"}
+	}
+	return []string{h.Name, state, strings.Join(agents, ","), strings.Join(h.ChannelTypes, ","), strings.Join(places, ","), strings.Join(h.Scopes, ",")}
+}
+
+type hostListCmd struct{ output }
+
+func (c *hostListCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	return printPages(e, c.output, func(p store.Page) (store.List[run.Host], error) { return l.Runs.Hosts(op, p) }, hostHeader, hostRow)
+}
+
+// changeHost makes a change and prints the host as it then is.
+func changeHost(e *env, change func(*run.Service, *caller.Caller) (run.Host, error)) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	host, err := change(l.Runs, op)
+	if err != nil {
+		return err
+	}
+	return printList(e, output{}, []run.Host{host}, hostHeader, hostRow)
+}
+
+type hostUpdateCmd struct {
+	hostName
+	hostLimits
+}
+
+func (c *hostUpdateCmd) Run(e *env) error {
+	return changeHost(e, func(runs *run.Service, op *caller.Caller) (run.Host, error) {
+		return runs.LimitHost(e.ctx, op, c.Name, c.limits())
+	})
+}
+
+type hostDisableCmd struct{ hostName }
+
+func (c *hostDisableCmd) Run(e *env) error {
+	return changeHost(e, func(runs *run.Service, op *caller.Caller) (run.Host, error) {
+		return runs.SetHostActive(e.ctx, op, c.Name, false)
+	})
+}
+
+type hostEnableCmd struct{ hostName }
+
+func (c *hostEnableCmd) Run(e *env) error {
+	return changeHost(e, func(runs *run.Service, op *caller.Caller) (run.Host, error) {
+		return runs.SetHostActive(e.ctx, op, c.Name, true)
+	})
+}
+
+type hostKeyCmd struct{ hostName }
+
+func (c *hostKeyCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	key, err := l.Runs.ReplaceHostKey(e.ctx, op, c.Name)
+	if err == nil {
+		e.printf("%s", key)
+	}
+	return err
+}
+
+type hostSecretCmd struct {
+	hostName
+	Stdin bool `help:"Read a secret that the host already has from standard input, and print nothing."`
+}
+
+func (c *hostSecretCmd) Run(e *env) error {
+	var secret string
+	if c.Stdin {
+		var err error
+		if secret, err = e.readInput(); err != nil {
+			return err
+		}
+	}
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	made, err := l.Runs.SetHostSecret(e.ctx, op, c.Name, secret)
+	if made != "" {
+		e.printf("%s", made)
+	}
+	return err
+}
+
+// readInput returns a short standard input, without a BOM or the space around it.
+func (e *env) readInput() (string, error) {
+	raw, err := io.ReadAll(io.LimitReader(e.stdin, 1<<20))
+	text := strings.TrimSpace(strings.TrimPrefix(string(raw), "\uFEFF"))
+	if err == nil && text == "" {
+		err = errors.New("standard input is empty")
+	}
+	return text, err
+}
+
+type hostRunsCmd struct {
+	Name string `arg:"" optional:"" help:"A host. Default: all."`
+	output
+}
+
+func (c *hostRunsCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	return printPages(e, c.output, func(p store.Page) (store.List[run.Run], error) { return l.Runs.Runs(e.ctx, op, c.Name, p) },
+		"RUN\tHOST\tAGENT\tSUBJECT\tTRUST\tEXPIRES", func(r run.Run) []string {
+			return []string{r.ID, r.Host, r.Agent.Name, r.Subject, string(r.Trust), timeCell(r.ExpiresAt)}
+		})
+}
+
+type hostEndRunCmd struct {
+	ID string `arg:"" help:"The run's id."`
+}
+
+func (c *hostEndRunCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	if _, err = l.Runs.End(e.ctx, op, c.ID); err == nil {
+		e.printf("Ended %s.", c.ID)
+	}
+	return err
+}

@@ -1,0 +1,283 @@
+package main
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/verify"
+)
+
+type inspectCmd struct {
+	Token      string         `arg:"" optional:"" help:"A context or identity token, or one of Legate's own credentials. Default: standard input."`
+	Connection string         `placeholder:"NAME" help:"The connection it should be for: a name, or with --issuer or --jwks an id. Default: the one it is for."`
+	Issuer     string         `placeholder:"URL" help:"Check it as an outside server that trusts this issuer would, with no data folder."`
+	JWKS       string         `name:"jwks" placeholder:"URL|FILE" help:"Likewise, with these keys."`
+	Audience   string         `placeholder:"AUD" help:"The audience to expect."`
+	Project    string         `placeholder:"ID" help:"The project_id to expect."`
+	Accept     []verify.Trust `default:"authenticated" enum:"authenticated,external,anonymous" help:"The degrees of trust to accept."`
+	Tool       string         `placeholder:"NAME" help:"The tool it should be for, by the server's own name."`
+	Args       *string        `placeholder:"JSON" help:"The arguments it should be for."`
+	At         time.Time      `placeholder:"TIME" help:"Check it as of this RFC 3339 time, such as when a server refused it."`
+	output
+}
+
+// inspection is what the command finds.
+type inspection struct {
+	Passes    bool           `json:"passes"`
+	Check     verify.Check   `json:"check,omitempty"` // the one that failed
+	Reason    string         `json:"reason"`
+	Unchecked []string       `json:"unchecked,omitempty"` // claims for which nothing said what to expect
+	Header    jsontext.Value `json:"header,omitempty"`
+	Claims    jsontext.Value `json:"claims,omitempty"`
+}
+
+// claimed is what a token says of itself. It is believed only where nothing else says what to expect.
+type claimed struct {
+	Type     string          `json:"typ"`
+	KeyID    string          `json:"kid"`
+	Issuer   string          `json:"iss"`
+	Audience verify.Audience `json:"aud"`
+	ServerID string          `json:"mcp_server_id"`
+	Tool     string          `json:"tool"`
+}
+
+func (c *inspectCmd) Run(e *env) (err error) {
+	if c.Token == "" || c.Token == "-" {
+		if c.Token, err = e.readInput(); err != nil {
+			return err
+		}
+	}
+	c.Token = strings.TrimPrefix(strings.TrimSpace(c.Token), "Bearer ")
+	var found inspection
+	if strings.HasPrefix(c.Token, "lg") {
+		err = c.credential(e, &found)
+	} else {
+		err = c.signed(e, &found)
+	}
+	if refusal, ok := errors.AsType[*verify.Error](err); ok {
+		found.Check, found.Reason = refusal.Check, refusal.Reason
+	} else if err != nil {
+		return err
+	}
+	found.Passes = err == nil
+	if err := c.print(e, found); err != nil || found.Passes {
+		return err
+	}
+	return errReported
+}
+
+func (c *inspectCmd) print(e *env, found inspection) error {
+	if c.JSON {
+		return printJSON(e, found)
+	}
+	for _, part := range []jsontext.Value{found.Header, found.Claims} {
+		if part != nil {
+			if err := printJSON(e, part); err != nil {
+				return err
+			}
+		}
+	}
+	if !found.Passes {
+		e.printf("FAILS the %s check: %s.", found.Check, found.Reason)
+		return nil
+	}
+	e.printf("PASSES: %s.", found.Reason)
+	if found.Unchecked != nil {
+		e.printf("Not checked, as nothing said what to expect: %s.", strings.Join(found.Unchecked, ", "))
+	}
+	return nil
+}
+
+// credential asks this Legate about a token that it gave out.
+func (c *inspectCmd) credential(e *env, found *inspection) error {
+	l, _, err := e.open()
+	if err != nil {
+		return err
+	}
+	var who *caller.Caller
+	switch {
+	case strings.HasPrefix(c.Token, caller.PrefixHost):
+		who, err = l.Runs.AuthenticateHost(e.ctx, c.Token)
+	case strings.HasPrefix(c.Token, caller.PrefixKey):
+		who, err = l.SignIn.AuthenticateKey(e.ctx, c.Token)
+	default:
+		who, err = l.Gateway.Authenticate(e.ctx, gateway.Credential{Token: c.Token, Resource: l.Config().PublicURL + "/mcp"})
+	}
+	if errors.Is(err, fault.Unauthenticated) {
+		return &verify.Error{Check: "credential", Reason: err.Error()}
+	}
+	if err != nil {
+		return err
+	}
+	found.Reason = fmt.Sprintf("it is the %s %s, for %s", who.Kind, who.Credential, cmp.Or(who.Email, who.Subject))
+	if who.Scopes != nil {
+		found.Reason += ", with the scopes " + strings.Join(who.Scopes, ", ")
+	}
+	if !who.Expires.IsZero() {
+		found.Reason += ", until " + timeCell(who.Expires)
+	}
+	return nil
+}
+
+// signed checks a context or identity token with package verify, as a server would.
+func (c *inspectCmd) signed(e *env, found *inspection) error {
+	var says claimed
+	if parts := strings.Split(c.Token, "."); len(parts) == 3 {
+		found.Claims, found.Header = decodeTokenPart(parts[1], &says), decodeTokenPart(parts[0], &says)
+	}
+	if found.Header == nil {
+		return &verify.Error{Check: verify.CheckForm, Reason: "it is neither a compact JWT nor one of Legate's credentials"}
+	}
+	if says.Type != verify.ContextType && says.Type != verify.IdentityType {
+		return &verify.Error{Check: verify.CheckType, Reason: fmt.Sprintf("its type is %.64q, not %s or %s", says.Type, verify.ContextType, verify.IdentityType)}
+	}
+	expect := c.expectAsOutsider
+	if c.Issuer == "" && c.JWKS == "" {
+		expect = c.expectAsIssuer
+	}
+	o, err := expect(e, says)
+	if err != nil {
+		return err
+	}
+	// expected returns want, or else notes that the claim goes unchecked.
+	expected := func(claim, want, otherwise string) string {
+		if want == "" {
+			found.Unchecked = append(found.Unchecked, claim)
+		}
+		return cmp.Or(want, otherwise)
+	}
+	o.Issuer = expected("iss", o.Issuer, cmp.Or(says.Issuer, "?"))
+	o.Audience = expected("aud", o.Audience, cmp.Or(cmp.Or(says.Audience...), "?"))
+	if !c.At.IsZero() {
+		o.Now = func() time.Time { return c.At }
+	}
+	found.Reason = fmt.Sprintf("key %s signed it for %s, and it is within its lifetime", says.KeyID, o.Audience)
+	if says.Type == verify.IdentityType {
+		return c.identity(e, o, says, found)
+	}
+	v, err := verify.NewContextVerifier(verify.ContextOptions{
+		Options: o, ServerIDs: []string{expected("mcp_server_id", c.Connection, verify.Any)}, ProjectIDs: []string{expected("project_id", c.Project, verify.Any)},
+	})
+	if err == nil {
+		_, err = v.Verify(e.ctx, c.Token)
+	}
+	return err
+}
+
+// decodeTokenPart returns a part's JSON, or nil if it has none, and reads into says what it can.
+func decodeTokenPart(part string, says *claimed) jsontext.Value {
+	text, err := base64.RawURLEncoding.DecodeString(part)
+	if err != nil || !jsontext.Value(text).IsValid() {
+		return nil
+	}
+	_ = json.Unmarshal(text, says) // the verifier reports a claim of the wrong type
+	return text
+}
+
+func (c *inspectCmd) identity(e *env, o verify.Options, says claimed, found *inspection) error {
+	v, err := verify.NewIdentityVerifier(verify.IdentityOptions{Options: o, Accept: c.Accept, MaxLifetime: time.Hour})
+	if err != nil {
+		return err
+	}
+	switch tool := cmp.Or(c.Tool, says.Tool); {
+	case c.Args != nil:
+		_, err = v.VerifyCall(e.ctx, c.Token, tool, []byte(*c.Args))
+	case tool != "":
+		found.Unchecked = append(found.Unchecked, "args_sha256")
+		_, err = v.VerifyTool(e.ctx, c.Token, tool)
+	default:
+		_, err = v.Verify(e.ctx, c.Token)
+	}
+	if c.Tool == "" && says.Tool != "" {
+		found.Unchecked = append(found.Unchecked, "tool")
+	}
+	return err
+}
+
+// expectAsOutsider takes the keys from where the flags say, never from where the token does.
+func (c *inspectCmd) expectAsOutsider(_ *env, says claimed) (o verify.Options, err error) {
+	o = verify.Options{Issuer: c.Issuer, Audience: c.Audience}
+	switch {
+	case strings.Contains(c.JWKS, "://"):
+		o.KeysURL = c.JWKS
+	case c.JWKS != "":
+		o.Keys, err = os.ReadFile(c.JWKS)
+		o.Keys = []byte(strings.TrimPrefix(string(o.Keys), "\uFEFF"))
+	case says.Type == verify.ContextType:
+	case c.Connection != "":
+		o.KeysURL = strings.TrimSuffix(c.Issuer, "/") + verify.IdentityKeysPath(url.PathEscape(c.Connection))
+	default:
+		err = errors.New("each connection signs identities with its own key: add --connection with its id, or --jwks")
+	}
+	return o, err
+}
+
+// expectAsIssuer takes the keys, and what to expect, from this Legate's data and file.
+func (c *inspectCmd) expectAsIssuer(e *env, says claimed) (verify.Options, error) {
+	o := verify.Options{Audience: c.Audience}
+	l, op, err := e.open()
+	if err != nil {
+		return o, err
+	}
+	if c.Connection, err = connectionOf(l, op, c.Connection, says); err != nil {
+		return o, err
+	}
+	// On loopback the address follows serve's --listen, which this command cannot know.
+	if issuer, err := url.Parse(says.Issuer); err != nil || !l.Config().Local() || !config.IsLoopback(issuer.Hostname()) {
+		o.Issuer = l.Config().PublicURL
+	}
+	conn, keysOf := l.Catalog.Get(c.Connection), ""
+	if says.Type == verify.IdentityType {
+		if keysOf = c.Connection; conn != nil && conn.Identity != nil {
+			o.Issuer, o.Audience = cmp.Or(conn.Identity.Issuer, o.Issuer), cmp.Or(o.Audience, conn.Identity.Audience)
+		}
+	} else if conn != nil {
+		o.Audience = cmp.Or(o.Audience, conn.Audience())
+	}
+	o.Keys, err = l.Attest.JWKS(keysOf)
+	return o, err
+}
+
+// connectionOf returns the id of the named connection, or else of the one that the token is for.
+func connectionOf(l *core.Legate, op *caller.Caller, name string, says claimed) (string, error) {
+	if name != "" {
+		conn, err := l.Catalog.Resolve(op, name)
+		if err != nil {
+			return "", err
+		}
+		return conn.ID, nil
+	}
+	if says.Type == verify.ContextType {
+		return says.ServerID, nil
+	}
+	keys, err := l.Attest.Keys(op)
+	if err != nil {
+		return "", err
+	}
+	id := ""
+	for _, key := range keys {
+		// An operator may supply one key for several connections, whose audiences then tell them apart.
+		conn := l.Catalog.Get(key.ServerID)
+		if key.ID == says.KeyID && (id == "" || conn != nil && conn.Identity != nil && conn.Identity.Audience == cmp.Or(says.Audience...)) {
+			id = key.ServerID
+		}
+	}
+	if id == "" {
+		return "", &verify.Error{Check: verify.CheckKey, Reason: fmt.Sprintf("no connection of this Legate has a key %.64q: it has retired, or another Legate signed the token", says.KeyID)}
+	}
+	return id, nil
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/legate/legate/internal/attest"
+	"github.com/legate/legate/internal/core"
+)
+
+type keysCommands struct {
+	List   keysListCmd   `cmd:"" help:"List the published keys and their schedule."`
+	Rotate keysRotateCmd `cmd:"" help:"Replace keys: publish the new, wait, switch and retire the old, all without another command."`
+	New    keysNewCmd    `cmd:"" help:"Print a new context key, to keep in your own secret store."`
+}
+
+type keysListCmd struct{ output }
+
+func (c *keysListCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	keys, err := l.Attest.Keys(op)
+	if err != nil {
+		return err
+	}
+	return printKeys(e, l, c.output, keys)
+}
+
+func printKeys(e *env, l *core.Legate, out output, keys []attest.KeyInfo) error {
+	return printList(e, out, keys, "FOR\tKEY\tALG\tSTATE\tHELD BY\tSIGNS FROM\tRETIRES", func(k attest.KeyInfo) []string {
+		signs, holder := "connection "+k.ServerID, "Legate"
+		if conn := l.Catalog.Get(k.ServerID); conn != nil {
+			signs = "connection " + conn.Name
+		} else if k.ServerID == "" {
+			signs = "context"
+		}
+		if k.Supplied {
+			holder = "you"
+		}
+		return []string{signs, k.ID, k.Alg, string(k.State), holder, timeCell(k.SignsAt), timeCell(k.RetiresAt)}
+	})
+}
+
+type keysRotateCmd struct {
+	Connections []string       `arg:"" optional:"" help:"Connections whose identity key to replace. With none, and no --context, every key that Legate holds."`
+	Context     bool           `help:"Replace the context's key."`
+	Wait        *time.Duration `xor:"wait" help:"How long the new key is published before it signs. Default: 11m."`
+	Keep        *time.Duration `xor:"keep" help:"How long the old key stays published after that. Default: 7m for the context, 62m for an identity."`
+	Now         bool           `xor:"wait,keep" help:"Switch and withdraw the old key at once, as after a leak. Servers may refuse calls until they fetch the keys again."`
+	output
+}
+
+func (c *keysRotateCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	rotation := attest.Rotation{Context: c.Context, Wait: c.Wait, Keep: c.Keep}
+	if c.Now {
+		rotation.Wait, rotation.Keep = new(time.Duration), new(time.Duration)
+	}
+	for _, name := range c.Connections {
+		conn, err := l.Catalog.Resolve(op, name)
+		if err != nil {
+			return err
+		}
+		rotation.ServerIDs = append(rotation.ServerIDs, conn.ID)
+	}
+	keys, err := l.Attest.Rotate(e.ctx, op, rotation)
+	if err != nil {
+		return err
+	}
+	if err := printKeys(e, l, c.output, keys); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(keys, func(k attest.KeyInfo) bool { return !k.RetiresAt.IsZero() }) {
+		e.notef("Every replica follows this schedule by itself, even across restarts. See how far it is with: legate keys list")
+	}
+	return nil
+}
+
+type keysNewCmd struct{}
+
+func (*keysNewCmd) Run(e *env) error {
+	private, public, err := attest.NewContextKey()
+	if err != nil {
+		return err
+	}
+	e.printf("%s=%s", attest.EnvSigningKey, private)
+	e.printf("%s='%s'", attest.EnvVerificationKeys, public)
+	return nil
+}
