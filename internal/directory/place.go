@@ -3,6 +3,7 @@ package directory
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/legate/legate/internal/caller"
@@ -26,7 +27,7 @@ type Place struct {
 type PlaceSummary struct {
 	Place
 	ParentName string `json:"parentName"`
-	Members    int    `json:"members" doc:"How many people belong to a team or channel."`
+	Members    int    `json:"members" doc:"How many people belong to it or, for a project, to its teams."`
 }
 
 // NewPlace describes a place to create.
@@ -198,10 +199,14 @@ func (s *Service) Places(c *caller.Caller, filter PlaceFilter, page store.Page) 
 func (s *Service) summarize(places ...*Place) []PlaceSummary {
 	members := map[string]int{}
 	for _, p := range s.people.All() {
-		for _, ids := range [][]string{p.Teams, p.Channels} {
-			for _, id := range ids {
-				members[id]++
+		var projects []string
+		for _, id := range p.Teams {
+			if team := s.Team(id); team != nil {
+				projects = insertSorted(projects, team.Parent)
 			}
+		}
+		for _, id := range slices.Concat(projects, p.Teams, p.Channels) {
+			members[id]++
 		}
 	}
 	summaries := make([]PlaceSummary, len(places))

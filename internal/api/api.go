@@ -1,0 +1,155 @@
+// Package api is the JSON edge under /api. It authenticates, translates and
+// describes; every rule is in the services that it calls.
+//
+// Each domain has one file, whose routes method declares its operations with
+// handle, handleEmpty or handleRaw. The OpenAPI document is made from those
+// declarations, so it cannot differ from them.
+package api
+
+import (
+	"context"
+	stdjson "encoding/json"
+	"net/http"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/fault"
+)
+
+// API serves /api.
+type API struct {
+	*core.Legate
+
+	mux         *http.ServeMux
+	huma        huma.API
+	crossOrigin *http.CrossOriginProtection
+}
+
+// The library keeps these settings in package variables.
+func init() {
+	huma.NewError = newError
+	huma.ValidateStrictCasing = true
+	huma.DefaultArrayNullable = false
+}
+
+// New returns the handler for every path under /api/.
+func New(l *core.Legate) *API {
+	a := &API{Legate: l, mux: http.NewServeMux(), crossOrigin: http.NewCrossOriginProtection()}
+	a.huma = humago.New(a.mux, document())
+	a.signInRoutes()
+	a.peopleRoutes()
+	a.placeRoutes()
+	a.pairingRoutes()
+	a.catalogRoutes()
+	a.registryRoutes()
+	a.accountRoutes()
+	a.runRoutes()
+	a.keysRoutes()
+	a.policyRoutes()
+	a.approvalRoutes()
+	a.webhookRoutes()
+	a.auditRoutes()
+	return a
+}
+
+func document() huma.Config {
+	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
+	schemas.RegisterTypeAlias(reflect.TypeFor[jsontext.Value](), reflect.TypeFor[stdjson.RawMessage]())
+	return huma.Config{
+		OpenAPI: &huma.OpenAPI{
+			OpenAPI: "3.1.0",
+			Info:    &huma.Info{Title: "Legate", Version: "1", Description: "Manage an identity-aware MCP gateway."},
+			Components: &huma.Components{Schemas: schemas, SecuritySchemes: map[string]*huma.SecurityScheme{
+				"apiKey":  {Type: "http", Scheme: "bearer", Description: "A person's API key, which starts with " + caller.PrefixKey + "."},
+				"hostKey": {Type: "http", Scheme: "bearer", Description: "A host's key, which starts with " + caller.PrefixHost + "."},
+				"session": {Type: "apiKey", In: "cookie", Name: "__Host-legate_session", Description: "A browser's session. Over plain HTTP the name has no __Host-."},
+			}},
+		},
+		OpenAPIPath:   "/api/openapi",
+		Formats:       map[string]huma.Format{"application/json": {Marshal: marshal, Unmarshal: unmarshal}},
+		DefaultFormat: "application/json",
+	}
+}
+
+// schemaName calls a type by its package and name, since many packages have a
+// Summary: directory.Person is DirectoryPerson, and a store.List of it DirectoryPersonList.
+func schemaName(t reflect.Type, hint string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Name() == "" {
+		return huma.DefaultSchemaNamer(t, hint)
+	}
+	if generic, argument, ok := strings.Cut(strings.TrimSuffix(t.Name(), "]"), "["); ok {
+		return qualified(strings.TrimLeft(argument, "*[]")) + title(generic)
+	}
+	return qualified(t.PkgPath() + "." + t.Name())
+}
+
+func qualified(typeName string) string {
+	pkg, name, ok := strings.Cut(typeName[strings.LastIndexByte(typeName, '/')+1:], ".")
+	if ok && (pkg == "api" || strings.Contains(strings.ToLower(name), pkg)) {
+		return title(name)
+	}
+	return title(pkg) + title(name)
+}
+
+func title(word string) string {
+	first := min(len(word), 1)
+	return strings.ToUpper(word[:first]) + word[first:]
+}
+
+// exchange is the request in hand, as handlers find it in their context.
+type exchange struct {
+	w      http.ResponseWriter
+	r      *http.Request
+	caller *caller.Caller // nil in a public operation
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if strings.HasPrefix(caller.Bearer(r.Header), caller.PrefixAgent) {
+		writeError(w, errAgentToken)
+		return
+	}
+	if !isText(r) {
+		a.Fail(w, r, fault.Invalid.Errorf("the address must be UTF-8 without NUL"))
+		return
+	}
+	if refuse, pattern := a.mux.Handler(r); pattern == "" {
+		refuse.ServeHTTP(unrouted{w}, r)
+		return
+	}
+	a.mux.ServeHTTP(w, r)
+}
+
+// isText keeps out of every path and query what PostgreSQL refuses as text.
+func isText(r *http.Request) bool {
+	text := []string{r.URL.Path}
+	for _, values := range r.URL.Query() {
+		text = append(text, values...)
+	}
+	all := strings.Join(text, " ")
+	return utf8.ValidString(all) && !strings.Contains(all, "\x00")
+}
+
+// unrouted turns the mux's plain-text 404 or 405 into JSON.
+type unrouted struct{ http.ResponseWriter }
+
+func (w unrouted) WriteHeader(status int) {
+	writeError(w.ResponseWriter, errorWithStatus(status, "there is no such operation: /api/openapi.json lists them all"))
+}
+
+func (unrouted) Write(text []byte) (int, error) { return len(text), nil }

@@ -1,0 +1,4 @@
+package api
+
+func (a *API) registryRoutes() {
+}
