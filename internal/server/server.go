@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/api"
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/endpoint"
 	"github.com/legate/legate/internal/oauth"
+	"github.com/legate/legate/internal/signin"
 	"github.com/legate/legate/verify"
 )
 
@@ -43,6 +45,11 @@ func New(l *core.Legate) *Server {
 	s.mux.Handle(verify.ContextKeysPath, l.Attest.Handler())
 	s.mux.Handle("/.well-known/legate/", l.Attest.Handler())
 	s.mux.HandleFunc("GET "+account.ClientMetadataPath, l.Accounts.ClientMetadata)
+	jsonAPI := api.New(l)
+	s.mux.Handle("/api/", jsonAPI)
+	provider := l.SignIn.OIDCHandler(jsonAPI.Fail)
+	s.mux.Handle(signin.ProviderPath, provider)
+	s.mux.Handle(signin.CallbackPath, provider)
 	return s
 }
 
