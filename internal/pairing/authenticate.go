@@ -27,7 +27,7 @@ type admission struct {
 // An acceptance is as new as the change log's position in memory; the caller
 // checks that position before acting on it. A refusal is always up to date.
 func (s *Service) Authenticate(ctx context.Context, token, resource string) (*caller.Caller, error) {
-	key := sha256.Sum256([]byte(token))
+	key := sha256.Sum256(append(make([]byte, 0, 64), token...)) // on the stack
 	a, known := s.admitted.Get(key)
 	if !known || a.position != s.db.Feed.Position() || !s.deps.Now().Before(a.until) {
 		var err error

@@ -123,9 +123,18 @@ func (s *Service) Get(ctx context.Context, c *caller.Caller, id string) (Pairing
 	return s.show(g), nil
 }
 
-// Revoke ends a pairing that the caller can Get. When it returns nil the next call is refused, on every replica.
-func (s *Service) Revoke(ctx context.Context, c *caller.Caller, id string) error {
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+// Revoke ends a pairing that the caller can Get, named by its id or by any of its
+// tokens. When it succeeds the next call is refused, on every replica.
+func (s *Service) Revoke(ctx context.Context, c *caller.Caller, idOrToken string) (Pairing, error) {
+	id := idOrToken
+	if strings.HasPrefix(idOrToken, caller.PrefixAgent) {
+		g, err := s.grantOf(ctx, idOrToken)
+		if err != nil {
+			return Pairing{}, orElse(err, errNoPairing)
+		}
+		id = g.id
+	}
+	err := s.db.Write(ctx, func(tx *store.Tx) error {
 		g, err := visibleGrant(ctx, tx, c, id)
 		if err != nil {
 			return err
@@ -136,7 +145,13 @@ func (s *Service) Revoke(ctx context.Context, c *caller.Caller, id string) error
 		}
 		return s.revoke(ctx, tx, c, g, reason)
 	})
+	if err != nil {
+		return Pairing{}, err
+	}
+	return s.Get(ctx, c, id)
 }
+
+var errNoPairing = fault.NotFound.Errorf("no such pairing")
 
 func visibleGrant(ctx context.Context, q store.Querier, c *caller.Caller, id string) (*grant, error) {
 	if storable(id) {
@@ -145,7 +160,7 @@ func visibleGrant(ctx context.Context, q store.Querier, c *caller.Caller, id str
 			return g, err
 		}
 	}
-	return nil, fault.NotFound.Errorf("no such pairing")
+	return nil, errNoPairing
 }
 
 // storable reports whether an identifier that a stranger sent can be looked up and kept.

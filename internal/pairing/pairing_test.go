@@ -72,7 +72,7 @@ func TestChangesOnOneReplicaHoldOnTheOthersNextCall(t *testing.T) {
 			end    func(email, id string) error
 			status pairing.Status
 		}{
-			{func(_, id string) error { return w.Pairings.Revoke(t.Context(), w.Operator, id) }, pairing.Revoked},
+			{func(_, id string) error { _, err := w.Pairings.Revoke(t.Context(), w.Operator, id); return err }, pairing.Revoked},
 			{func(email, _ string) error { return w.Directory.SignOutEverywhere(t.Context(), w.Operator, email) }, pairing.SignedOut},
 			{func(email, _ string) error { _, err := w.Directory.Disable(t.Context(), w.Operator, email); return err }, pairing.Suspended},
 			{func(email, _ string) error { return w.Directory.RemovePerson(t.Context(), w.Operator, email) }, pairing.Suspended},
@@ -192,17 +192,20 @@ func TestOversight(t *testing.T) {
 		}
 
 		for _, c := range []*caller.Caller{member, outsider, agent} {
-			for _, id := range []string{made[1].ID, "\x00"} {
-				if err := w.Pairings.Revoke(t.Context(), c, id); !errors.Is(err, fault.NotFound) {
+			for _, id := range []string{made[1].ID, made[1].Token, "lgt1_punknown", "\x00"} {
+				if _, err := w.Pairings.Revoke(t.Context(), c, id); !errors.Is(err, fault.NotFound) {
 					t.Errorf("%s revoked %q: %v", c.Email, id, err)
 				}
 			}
 		}
 		pt.Must(w.Authenticate(made[1].Token, resource))(t)
-		err := errors.Join(w.Pairings.Revoke(t.Context(), admin, made[1].ID),
-			w.Pairings.Revoke(t.Context(), member, made[0].ID), w.Pairings.Revoke(t.Context(), member, made[0].ID))
-		if got := names(admin, pairing.Filter{Everyone: true, Working: true}); err != nil || got != "n3n2" {
-			t.Errorf("after revoking: %q, %v", got, err)
+		pt.Must(w.Pairings.Revoke(t.Context(), admin, made[1].Token))(t)
+		pt.Must(w.Pairings.Revoke(t.Context(), member, made[0].ID))(t)
+		if again := pt.Must(w.Pairings.Revoke(t.Context(), admin, made[0].ID))(t); again.RevokedReason != "revoked by its person" {
+			t.Errorf("revoking twice changed the record: %+v", again)
+		}
+		if got := names(admin, pairing.Filter{Everyone: true, Working: true}); got != "n3n2" {
+			t.Errorf("after revoking: %q", got)
 		}
 	})
 }
@@ -215,9 +218,7 @@ func TestSweepKeepsWhatStillMatters(t *testing.T) {
 		code := pt.Must(w.Pairings.StartDevice(ctx, pairing.Credentials{}, "never collects", pairing.Ask{}))(t)
 		asked := pt.Must(w.Pairings.RequestByCode(ctx, w.Session(pt.Member), code.UserCode))(t)
 		pt.Must(w.Pairings.Allow(ctx, w.Session(pt.Member), asked.ID, pairing.Choice{Scopes: []string{"tools_read"}}))(t)
-		if err := w.Pairings.Revoke(ctx, w.Operator, revoked.ID); err != nil {
-			t.Fatal(err)
-		}
+		pt.Must(w.Pairings.Revoke(ctx, w.Operator, revoked.ID))(t)
 		for _, step := range []struct {
 			after time.Duration
 			want  []int // pairings, tokens, requests, clients
