@@ -97,8 +97,8 @@ func (s *Service) consent(c *caller.Caller, r *request) *Consent {
 
 // Choice is what the person ticked.
 type Choice struct {
-	Scopes []string `json:"scopes"`
-	Teams  []string `json:"teams,omitempty"` // ids or names; none means that no team's connections are reached
+	Scopes []string `json:"scopes" maxItems:"1000"`
+	Teams  []string `json:"teams,omitempty" maxItems:"1000" doc:"Names or ids. Without any, the agent reaches no team."`
 }
 
 // Answered says what follows a person's answer.
