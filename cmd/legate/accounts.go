@@ -1,0 +1,71 @@
+package main
+
+import (
+	"io"
+	"strings"
+
+	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/store"
+)
+
+type accountCommands struct {
+	List       accountListCmd `cmd:"" help:"List who has an account on a connection."`
+	SetKey     setKeyCmd      `cmd:"" help:"Set a connection's shared API key, read from standard input."`
+	Disconnect disconnectCmd  `cmd:"" help:"Erase a person's account on a connection, or its shared key."`
+}
+
+type accountListCmd struct {
+	output
+	Connection string `arg:"" help:"The connection's name or id."`
+}
+
+func (c *accountListCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	list := func(page store.Page) (store.List[account.Account], error) { return l.Accounts.On(op, c.Connection, page) }
+	return printPages(e, c.output, list, "PERSON\tMETHOD\tSTATUS\tSCOPES\tCONNECTED", func(a account.Account) []string {
+		if a.Shared {
+			a.Email = "(shared)"
+		}
+		return []string{a.Email, a.Method, string(a.Status), strings.Join(a.Scopes, " "), timeCell(a.ConnectedAt)}
+	})
+}
+
+type setKeyCmd struct {
+	Connection string `arg:"" help:"The connection's name or id."`
+}
+
+func (c *setKeyCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	// Twice the limit, so that what is too long is refused rather than cut.
+	key, err := io.ReadAll(io.LimitReader(e.stdin, 2*account.MaxSecret))
+	if err != nil {
+		return err
+	}
+	set, err := l.Accounts.SetSecret(e.ctx, op, c.Connection, account.NewSecret{Secret: strings.TrimPrefix(string(key), "\uFEFF")})
+	if err == nil {
+		e.printf("%s accepted the key, which now serves everyone it reaches.", set.ConnectionName)
+	}
+	return err
+}
+
+type disconnectCmd struct {
+	Connection string `arg:"" help:"The connection's name or id."`
+	User       string `placeholder:"EMAIL" help:"Whose account to erase. Without it, the shared key."`
+}
+
+func (c *disconnectCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err == nil {
+		err = l.Accounts.Disconnect(e.ctx, op, c.Connection, c.User)
+	}
+	if err == nil {
+		e.printf("Erased the credential.")
+	}
+	return err
+}
