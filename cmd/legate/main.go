@@ -18,9 +18,10 @@ import (
 type commandLine struct {
 	Globals globals `embed:""`
 
-	Init  initCmd  `cmd:"" group:"Start" help:"Make the keys and a first owner."`
-	Serve serveCmd `cmd:"" group:"Start" help:"Serve the gateway."`
-	Check checkCmd `cmd:"" group:"Start" help:"Validate the configuration and try each server."`
+	Import importCmd `cmd:"" group:"Start" help:"Turn an MCP client's list of servers into configuration."`
+	Init   initCmd   `cmd:"" group:"Start" help:"Make the keys and a first owner."`
+	Serve  serveCmd  `cmd:"" group:"Start" help:"Serve the gateway."`
+	Check  checkCmd  `cmd:"" group:"Start" help:"Validate the configuration and try each server."`
 
 	People   peopleCommands   `embed:"" group:"People and places"`
 	Pairing  pairingCommands  `embed:"" group:"Agents"`
