@@ -6,6 +6,7 @@ import (
 
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/egress"
+	"github.com/legate/legate/internal/gateway"
 	"github.com/legate/legate/internal/store"
 )
 
@@ -42,6 +43,9 @@ func (l *Legate) Rehearse(ctx context.Context, cfg *config.Config) (changes bool
 func (l *Legate) declare(ctx context.Context, tx *store.Tx, cfg *config.Config) error {
 	if _, err := egress.New(cfg.Egress); err != nil {
 		return cfg.Errorf("egress", "%v", err)
+	}
+	if err := gateway.CheckKeys(cfg); err != nil {
+		return err
 	}
 	for _, apply := range []func(context.Context, *store.Tx, *config.Config) error{
 		l.Directory.Apply, l.Catalog.Apply, l.Policy.Apply, l.Webhooks.Apply,

@@ -138,15 +138,24 @@ type identityInfo struct {
 	ExpiresAt     time.Time    `json:"expiresAt,omitzero"`
 }
 
-func (g *Gateway) whoami(_ context.Context, _ *Request, who *caller.Caller) (wire.Object, error) {
+func (g *Gateway) whoami(ctx context.Context, _ *Request, who *caller.Caller) (wire.Object, error) {
 	info := identityInfo{
 		Sub: who.Subject, Trust: who.Trust, Email: who.Email, Name: who.Name, Role: who.Role,
 		Organization: g.Directory.PlaceName(caller.Place{Level: caller.LevelOrganization, ID: who.Org}),
 		Via:          who.Kind, Agent: who.Agent, ChannelType: who.ChannelType,
 		Teams: g.teamsOf(who), Scopes: who.Scopes, ExpiresAt: who.Expires,
 	}
+	if who.Kind != caller.KindPairing {
+		return structuredResult(info)
+	}
+	// An access token lasts an hour, but the pairing that renews it lasts longer.
+	pairing, err := g.Pairings.Get(ctx, who, who.Credential)
+	if err != nil {
+		return nil, err
+	}
+	info.ExpiresAt = pairing.ExpiresAt
 	for _, scope := range g.Catalog.Scopes(who.Org) {
-		if who.Kind == caller.KindPairing && !who.HasScope(scope.Name) {
+		if !who.HasScope(scope.Name) {
 			info.MissingScopes = append(info.MissingScopes, scope.Name)
 		}
 	}

@@ -43,11 +43,13 @@ type call struct {
 	resumed  bool             // it continues a call that has passed its gates
 	approval *verify.Approval // what let it through its gates
 	claim    *claim           // the right to run an approved call, once
+	answered bool             // the server answered, with a result or an error
 	sent     bool             // it may have reached the server
 }
 
 // decision is what is worked out afresh each time a call is decided.
 type decision struct {
+	position int64          // of the change log
 	caller   *caller.Caller // narrowed to the team that the call names
 	conn     *catalog.Connection
 	account  string         // the upstream credential; empty if none is needed
@@ -74,6 +76,10 @@ func (g *Gateway) send(ctx context.Context, c *call) (result wire.Object, err er
 	if refused != nil {
 		return refused.answer(c)
 	}
+	if c.approval != nil {
+		// It cannot be sent again, so a client that gives up must not cost its result.
+		ctx = context.WithoutCancel(ctx)
+	}
 	started := time.Now()
 	result, err = g.forward(ctx, c)
 	g.finish(ctx, record, result, err, time.Since(started))
@@ -87,18 +93,17 @@ func (g *Gateway) send(ctx context.Context, c *call) (result wire.Object, err er
 // nothing has changed since the decision; otherwise the call is decided again.
 func (g *Gateway) admit(ctx context.Context, c *call, decide func(context.Context, *call) error) (*audit.Record, *refusal, error) {
 	for range maxDecisions {
-		position := g.DB.Feed.Position()
-		who, err := g.Authenticate(ctx, c.Credential)
-		if err != nil {
+		c.decision = decision{position: g.DB.Feed.Position()}
+		var err error
+		if c.caller, err = g.Authenticate(ctx, c.Credential); err != nil {
 			return nil, nil, err
 		}
-		c.decision = decision{caller: who}
+		var record *audit.Record
 		refused, err := asRefusal(decide(ctx, c))
-		if err != nil {
-			return nil, nil, err
+		if err == nil {
+			record = g.recordOf(c, refused)
+			err = g.Audit.Log.Commit(ctx, record, c.position, refused == nil && c.mayWrite())
 		}
-		record := g.recordOf(c, refused)
-		err = g.Audit.Log.Commit(ctx, record, position, refused == nil && c.mayWrite())
 		if !errors.Is(err, store.ErrStale) {
 			return record, refused, err
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 
 	"github.com/legate/legate/internal/account"
 	"github.com/legate/legate/internal/caller"
@@ -24,7 +26,8 @@ func (g *Gateway) forward(ctx context.Context, c *call) (wire.Object, error) {
 	result, err := l.client.Do(ctx, req)
 	_, answered := errors.AsType[*wire.Error](err)
 	failure, failed := errors.AsType[*upstream.Failure](err)
-	c.sent = err == nil || answered || failed && failure.Sent
+	c.answered = err == nil || answered
+	c.sent = c.answered || failed && failure.Sent
 	if failed && ctx.Err() == nil && !c.conn.Personal() {
 		l.probes.request("")
 	}
@@ -52,11 +55,17 @@ func (g *Gateway) upstreamRequest(ctx context.Context, c *call) (*upstream.Reque
 // requestFor starts an upstream request on behalf of who. Its session belongs
 // to one credential and subject, and to all else that the session's own tokens say.
 func (g *Gateway) requestFor(who *caller.Caller, conn *catalog.Connection, accountID string) *upstream.Request {
-	session := accountID + " " + who.Subject + " " + who.Project
+	session := who.Subject + " " + accountID + " " + who.Project
 	if conn.Identity != nil {
 		session += " " + who.Agent + " " + who.ChannelType
 	}
 	return &upstream.Request{Session: session, Caller: who.Credential, Auth: &proof{g: g, conn: conn, who: who, account: accountID}}
+}
+
+// subjectOf returns whose session it is.
+func subjectOf(session string) string {
+	subject, _, _ := strings.Cut(session, " ")
+	return subject
 }
 
 // answerFailure words a call that was allowed but brought no result.
@@ -66,6 +75,9 @@ func (g *Gateway) answerFailure(ctx context.Context, c *call, err error) (wire.O
 	}
 	if connect, ok := errors.AsType[*account.ConnectError](err); ok {
 		return mustConnect(c.conn, connect.Message, connect.URL).answer(c)
+	}
+	if failure, ok := errors.AsType[*upstream.Failure](err); ok && failure.Status == http.StatusUnauthorized && c.conn.Personal() {
+		return mustConnect(c.conn, c.conn.Name+" no longer accepts the person's account.", g.Accounts.ConnectURL(c.conn)).answer(c)
 	}
 	r := &refusal{status: "upstream_failed", retry: !c.sent || !c.mayWrite()}
 	advice := "It was not carried out, so it is safe to retry."

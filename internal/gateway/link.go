@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -19,13 +18,18 @@ import (
 type links struct {
 	mu      sync.RWMutex
 	byID    map[string]*link
-	closing sync.WaitGroup // clients that have not finished closing
+	closing sync.WaitGroup  // clients that have not finished closing
+	ended   context.Context // by Close
+	end     context.CancelFunc
 
 	changed chan struct{}
 	ready   atomic.Bool
 }
 
-func newLinks() links { return links{byID: map[string]*link{}, changed: make(chan struct{}, 1)} }
+func newLinks() links {
+	ended, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end
+	return links{byID: map[string]*link{}, changed: make(chan struct{}, 1), ended: ended, end: end}
+}
 
 // review tells Run that the connections may have changed.
 func (ls *links) review() { nudge(ls.changed) }
@@ -86,22 +90,31 @@ func (g *Gateway) acquire(conn *catalog.Connection) *link {
 }
 
 func (g *Gateway) newLink(conn *catalog.Connection) *link {
-	l := &link{id: conn.ID, dial: conn.Dial, limits: *g.limits(), probes: newProbes(conn), closed: g.links.closing.Done}
+	l := &link{id: conn.ID, dial: conn.Dial, limits: *g.limits(), probes: newProbes(conn)}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.users.Store(1)
 	spec := g.specOf(conn)
-	spec.OnNotice = func(session, method string, params wire.Object) {
-		if method != toolsListChanged && method != promptsListChanged {
-			g.onNotice(conn, session, method, params)
-		} else if fields := strings.Fields(session); conn.Personal() && len(fields) > 1 {
-			l.probes.request(fields[1])
-		} else {
-			l.probes.request("")
-		}
-	}
+	spec.OnNotice = func(session, method string, params wire.Object) { g.notice(l, conn, session, method, params) }
 	l.client = g.newClient(spec)
 	g.links.closing.Add(1)
+	stop := context.AfterFunc(g.links.ended, l.client.Close)
+	l.closed = func() {
+		stop()
+		g.links.closing.Done()
+	}
 	return l
+}
+
+// notice acts on what a server says outside any call.
+func (g *Gateway) notice(l *link, conn *catalog.Connection, session, method string, params wire.Object) {
+	switch {
+	case method != toolsListChanged && method != promptsListChanged:
+		g.onNotice(conn, session, method, params)
+	case conn.Personal():
+		l.probes.request(subjectOf(session))
+	default:
+		l.probes.request("")
+	}
 }
 
 const (
@@ -156,8 +169,9 @@ func (ls *links) existing(id string) *link {
 	return ls.byID[id]
 }
 
-// Close ends every upstream session and stops every child. Requests must have been cancelled.
+// Close ends every upstream session and stops every child. Calls still in flight fail.
 func (g *Gateway) Close() {
+	g.links.end()
 	g.links.mu.Lock()
 	for id := range g.links.byID {
 		g.links.retire(id)

@@ -33,6 +33,10 @@ func (p *proof) Authorize(ctx context.Context, h http.Header, purpose upstream.P
 	if err := p.g.Accounts.Authorize(ctx, p.conn, p.account, h); err != nil {
 		return err
 	}
+	return p.sign(ctx, h, purpose)
+}
+
+func (p *proof) sign(ctx context.Context, h http.Header, purpose upstream.Purpose) error {
 	if purpose == upstream.ForSession {
 		// A session outlives the call that opened it, so it says nothing of that call.
 		p = &proof{g: p.g, conn: p.conn, who: p.who}
@@ -114,6 +118,20 @@ func signsIdentity(conn *catalog.Connection) bool {
 
 func identityKey(conn *catalog.Connection) attest.Key {
 	return attest.Key{ServerID: conn.ID, Alg: conn.Identity.Alg, KeyID: conn.Identity.KeyID, PrivateKey: conn.Identity.PrivateKey}
+}
+
+// CheckKeys refuses a file that supplies an identity key which cannot sign.
+func CheckKeys(cfg *config.Config) error {
+	for name, server := range cfg.Servers {
+		path := config.Path("servers", name, "identity", "private_key")
+		if server.Identity == nil || cfg.Unset(path) {
+			continue
+		}
+		if err := identityKey(&catalog.Connection{Identity: server.Identity}).Check(); err != nil {
+			return cfg.Errorf(path, "%v", err)
+		}
+	}
+	return nil
 }
 
 // EnsureKeys makes or checks the key of every connection that signs an identity.

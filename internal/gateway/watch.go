@@ -213,16 +213,12 @@ func (g *Gateway) probeRound(ctx context.Context, l *link, conn *catalog.Connect
 // listenForChanges has the server probed whenever it says that its lists have changed.
 func (g *Gateway) listenForChanges(ctx context.Context, l *link, conn *catalog.Connection) {
 	announces := func(list string) bool { return string(l.info().Capabilities.Object(list).Get("listChanged")) == "true" }
-	filter := upstream.Filter{Tools: announces("tools"), Prompts: announces("prompts")}
+	filter := upstream.Filter{Tools: announces("tools"), Prompts: announces("prompts"), Resources: announces("resources")}
 	req, ok := g.probeRequest(ctx, l, conn, "")
-	if !ok || !filter.Tools && !filter.Prompts {
+	if !ok || !filter.Tools && !filter.Prompts && !filter.Resources {
 		return
 	}
-	req.Notify = func(method string, _ wire.Object) {
-		if method == toolsListChanged || method == promptsListChanged {
-			l.probes.request("")
-		}
-	}
+	req.Notify = func(method string, params wire.Object) { g.notice(l, conn, "", method, params) }
 	if err := l.client.Listen(ctx, req, filter); err != nil && ctx.Err() == nil {
 		g.Log.Debug("the server's changes will be found by the scheduled probe only", "connection", conn.Name, "error", err)
 	}

@@ -8,11 +8,13 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/legate/legate/internal/account"
 	"github.com/legate/legate/internal/api"
+	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/endpoint"
@@ -71,8 +73,19 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, "this Host is not Legate's: use its public_url, or add the address to alias_origins", http.StatusForbidden)
 			return
 		}
+		if misplacesAgentToken(r) {
+			http.Error(w, "an agent's token works at the MCP endpoints only", http.StatusForbidden)
+			return
+		}
 		s.mux.ServeHTTP(w, r)
 	}
+}
+
+// misplacesAgentToken reports whether an agent's token was sent to a page. The API
+// refuses one in its own format, and clients send theirs while they discover.
+func misplacesAgentToken(r *http.Request) bool {
+	section, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	return section != "mcp" && section != "api" && section != ".well-known" && strings.HasPrefix(caller.Bearer(r.Header), caller.PrefixAgent)
 }
 
 const readyTimeout = 2 * time.Second
