@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +18,7 @@ import (
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/signin"
 )
 
@@ -187,5 +190,30 @@ func TestAnInternalErrorSaysNothing(t *testing.T) {
 	w := e.send(e.key, "GET /api/people", "")
 	if e.refuses("a closed database", w, 500, "internal"); strings.Contains(w.Body.String(), "sql") {
 		t.Error(w.Body)
+	}
+}
+
+func TestACutDownloadDoesNotPassForWhole(t *testing.T) {
+	e := newEdge(t)
+	handleRaw(e.API, op{ID: "test", Route: "GET /api/test/{id}"}, func(w http.ResponseWriter, _ *http.Request, _ *caller.Caller, in *idPath) error {
+		if in.ID == "late" {
+			fmt.Fprint(w, "a first row")
+			_ = http.NewResponseController(w).Flush()
+		}
+		return fault.Conflict.Errorf("it broke")
+	}, "text/csv")
+	e.refuses("before the first write", e.send(e.key, "GET /api/test/early", ""), 409, "it broke")
+
+	server := httptest.NewServer(e)
+	defer server.Close()
+	r, _ := http.NewRequest(http.MethodGet, server.URL+"/api/test/late", nil)
+	r.Header.Set("Authorization", "Bearer "+e.key)
+	resp, err := server.Client().Do(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if text, err := io.ReadAll(resp.Body); err == nil {
+		t.Errorf("read %q without an error", text)
 	}
 }

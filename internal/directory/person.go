@@ -38,7 +38,7 @@ type Person struct {
 	CreatedAt time.Time   `json:"createdAt"`
 
 	// IdPSubject is the identity provider's name for the person, once they are linked to it.
-	IdPSubject string `json:"idpSubject,omitempty"`
+	IdPSubject string `json:"idpSubject,omitempty"` //nolint:revive // IdP, not ID
 
 	// TokenVersion rises whenever all of the person's credentials must stop
 	// working. A credential is good only under the version it was made at.

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 	"unicode"
@@ -67,7 +68,12 @@ func (s *Service) OIDCHandler(failed func(http.ResponseWriter, *http.Request, er
 		})
 	}
 	handle(ProviderPath, func(w http.ResponseWriter, r *http.Request, p *provider) (string, error) {
-		return s.begin(w, r, p, flow{Next: SafeNext(r.URL.Query().Get("next"))})
+		next, public := SafeNext(r.URL.Query().Get("next")), s.settings.Load().publicURL
+		// The cookie must be set where the callback will arrive. Only once: a proxy may rewrite Host.
+		if !strings.HasSuffix(public, "://"+r.Host) && !r.URL.Query().Has("moved") {
+			return public + ProviderPath + "?moved&next=" + url.QueryEscape(next), nil
+		}
+		return s.begin(w, r, p, flow{Next: next})
 	})
 	handle(CallbackPath, s.callback)
 	return mux

@@ -283,3 +283,25 @@ func TestAnAdminCannotLieInWaitForAnOwner(t *testing.T) {
 		f.want(f.ChangePassword(f.ctx, must(b.caller()), "", secret), fault.Forbidden, "identity provider")
 	})
 }
+
+func TestSignInBeginsAtThePublicAddress(t *testing.T) {
+	each(t, func(f *fixture) {
+		p, b := f.provider("", verified(member)), f.browser()
+		moved := must(b.visit("https://alias.example.com" + ProviderPath + "?next=/back"))
+		f.equal([]any{moved, len(b.cookies)}, []any{"https://mcp.example.com/signin/oidc?moved&next=%2Fback", 0})
+		behindProxy := strings.Replace(moved, "mcp.example.com", "inner.example", 1)
+		f.equal(must(b.visit(p.authorize(must(b.visit(behindProxy))))), "/back")
+	})
+}
+
+func TestAProviderSpeaksForOneOrganization(t *testing.T) {
+	each(t, func(f *fixture) {
+		p := f.provider(mapping, verified(member, "staff"))
+		f.want(p.signIn(f.browser()), nil)
+		f.configure(strings.Replace(p.settings, "teams: {finance: [money]}", "organization: other", 1) + "\norganizations: [{name: other}]")
+		p.set(func() { p.id = verified(member, "staff", "bosses") })
+		f.want(p.signIn(f.browser()), fault.Forbidden, "organization")
+		f.want(f.recheckAfter(time.Hour), nil)
+		f.equal([]any{f.person(member).Role, f.person(member).Status}, []any{caller.Member, directory.StatusSuspended})
+	})
+}

@@ -100,6 +100,11 @@ func (s *Service) recheck(ctx context.Context, p *provider, a *account) error {
 		if err != nil {
 			return err
 		}
+		if org, err := s.dir.FindOrg(ctx, tx, p.cfg.Organization); err != nil {
+			return err
+		} else if org.ID != person.Org {
+			return s.suspend(ctx, tx, a, "the identity provider now serves another organization")
+		}
 		return s.vouch(ctx, tx, p, a, person, who)
 	}))
 }

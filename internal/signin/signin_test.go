@@ -125,7 +125,9 @@ func (f *fixture) browser() *browser { return &browser{f, "192.0.2.1:9", map[str
 
 func (b *browser) do(target string, handler func(http.ResponseWriter, *http.Request)) *http.Response {
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, target, nil)
-	r.RemoteAddr = b.address
+	if r.RemoteAddr = b.address; !r.URL.IsAbs() {
+		r.Host = "mcp.example.com"
+	}
 	r.Header.Set("User-Agent", "test\xff\x00 browser")
 	for _, cookie := range b.cookies {
 		r.AddCookie(cookie)
@@ -256,11 +258,14 @@ func TestGuessingIsThrottled(t *testing.T) {
 		f.pass(guessesByBoth.Window)
 		f.want(stranger.password(member, secret), nil)
 
-		for f.throttle.Take(f.ctx, guessesByAddress, "198.51.100.7") == nil {
+		exhaust := func(rule throttle.Rule, key string) {
+			for range rule.Limit {
+				_ = f.throttle.Take(f.ctx, rule, key)
+			}
 		}
+		exhaust(guessesByAddress, "198.51.100.7")
 		f.want(stranger.password(owner, secret), fault.TooMany)
-		for f.throttle.Take(f.ctx, guessesByAccount, member) == nil {
-		}
+		exhaust(guessesByAccount, member)
 		f.want(home.password(member, secret), fault.TooMany)
 
 		for range linksByAddress.Limit {
