@@ -309,3 +309,12 @@ func TestOnNotice(t *testing.T) {
 		return heard.count("one "+toolsChanged) > 0
 	})
 }
+
+func TestOnlyAModernServerIsAskedAboutTasks(t *testing.T) {
+	for era, want := range map[wire.Era]int{wire.Modern: 1, wire.Legacy: 0} {
+		c, _ := start(t, mcptest.Options{Era: era})
+		if heard, _ := listen(t, c, &Request{}, Filter{Tasks: []string{"t"}}); heard.count(`"taskIds":["t"]`) != want {
+			t.Errorf("%s: heard %q", era, heard.all())
+		}
+	}
+}

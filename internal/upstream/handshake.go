@@ -155,10 +155,8 @@ func (s *session) describe(result, serverInfo wire.Object) {
 // them all, since it is told only once and its tool list may depend on them; what
 // the client of the moment cannot do is refused when it is asked for.
 func (c *Client) relayable() wire.Raw {
-	if c.spec.Sampling {
-		return wire.Raw(`{"elicitation":{"form":{},"url":{}},"roots":{},"sampling":{"tools":{}}}`)
-	}
-	return wire.Raw(`{"elicitation":{"form":{},"url":{}},"roots":{}}`)
+	return c.permitted(wire.Raw(`{"elicitation":{"form":{},"url":{}},"roots":{},"sampling":{"tools":{}},` +
+		`"extensions":{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}}`))
 }
 
 // refusalOf returns the JSON-RPC error that the server sent, whether or not it named the request.

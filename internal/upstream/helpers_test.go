@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -204,4 +206,14 @@ func onCall(answer func(http.ResponseWriter, mcptest.Request)) func(http.Respons
 		}
 		return r.Method == "tools/call"
 	}
+}
+
+func proxyTo(t *testing.T, target func() string) http.Handler {
+	return &httputil.ReverseProxy{ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0), Rewrite: func(r *httputil.ProxyRequest) {
+		address, err := url.Parse(target())
+		if err != nil {
+			t.Error(err)
+		}
+		r.Out.URL = address
+	}}
 }

@@ -24,6 +24,7 @@ const (
 type Filter struct {
 	Tools, Prompts, Resources bool // the lists
 	URIs                      []string
+	Tasks                     []string // by id; only a modern server reports on them
 }
 
 // Listen gives r.Notify the changes that filter selects, until ctx ends; it then
@@ -236,14 +237,19 @@ func (f Filter) raw() wire.Raw {
 			o = o.With(list.key, wire.Raw("true"))
 		}
 	}
-	var uris []wire.Raw
-	for _, uri := range f.URIs {
-		uris = append(uris, wire.Quote(uri))
+	return o.With("resourceSubscriptions", textArray(f.URIs)).With("taskIds", textArray(f.Tasks)).Raw()
+}
+
+// textArray returns a JSON array of strings, or nil if there are none.
+func textArray(items []string) wire.Raw {
+	if len(items) == 0 {
+		return nil
 	}
-	if uris != nil {
-		o = o.With("resourceSubscriptions", wire.Array(uris))
+	elements := make([]wire.Raw, len(items))
+	for i, item := range items {
+		elements[i] = wire.Quote(item)
 	}
-	return o.Raw()
+	return wire.Array(elements)
 }
 
 // supported returns the part of the filter that a legacy server's capabilities cover.
@@ -252,6 +258,7 @@ func (f Filter) supported(capabilities wire.Object) Filter {
 	f.Tools = f.Tools && offers("tools", "listChanged")
 	f.Prompts = f.Prompts && offers("prompts", "listChanged")
 	f.Resources = f.Resources && offers("resources", "listChanged")
+	f.Tasks = nil
 	if !offers("resources", "subscribe") {
 		f.URIs = nil
 	}

@@ -181,8 +181,7 @@ func (s *session) tie(params wire.Object) *call {
 	task := params.Object("_meta").Object(wire.MetaRelatedTask).Text("taskId")
 	var newest *call
 	for _, k := range s.c.calls {
-		// A task runs in the background, and only a call that names it waits for it.
-		if k.s != s || k.finished || !k.attended() || task != "" && k.r.Params.Text("taskId") != task {
+		if k.s != s || k.finished || !k.attended() || task != "" && !k.awaitsTask(task) {
 			continue
 		}
 		if newest != nil && (k.caller() == "" || k.caller() != newest.caller()) {
@@ -201,6 +200,11 @@ func (s *session) tie(params wire.Object) *call {
 		}
 	}
 	return newest
+}
+
+// awaitsTask reports whether the call is about a task, which otherwise runs in the background.
+func (k *call) awaitsTask(id string) bool {
+	return strings.HasPrefix(k.r.Method, "tasks/") && k.r.Params.Text("taskId") == id
 }
 
 // enqueue hands a notification to Notify without waiting for it. The caller holds mu.

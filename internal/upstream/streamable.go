@@ -79,10 +79,11 @@ func (l *streamableLink) refused(resp *http.Response, k *call) error {
 	named := m.Error != nil && idOf(m.ID) == k.id
 	s.c.mu.Lock()
 	defer s.c.mu.Unlock()
-	gone := sessionGone(f.Status, m.Error, body)
+	gone := sessionGone(f.Status, m.Error, body) && (s.id != "" || f.Status == http.StatusBadRequest)
+	wrongEra := m.Error != nil && (m.Error.Code == wire.CodeUnsupportedVersion || m.Error.Code == wire.CodeHeaderMismatch && s.info.Era == wire.Legacy)
 	switch {
 	case !s.open:
-	case gone && (s.id != "" || f.Status == http.StatusBadRequest), m.Error != nil && m.Error.Code == wire.CodeUnsupportedVersion:
+	case gone || wrongEra:
 		// The server was restarted, perhaps in another era.
 		s.end(f, false)
 		return staleBecause(f)
