@@ -36,7 +36,7 @@ function canonical(value: Exact): string {
 
 /** Gives every spelling of one decimal the same text. */
 function magnitude(number: string): string {
-  const [mantissa, power = "0"] = number.replace("-", "").split(/e/i);
+  const [mantissa, power = "0"] = number.replace(/^-/, "").split(/e/i);
   const [whole, fraction = ""] = mantissa.split(".");
   const digits = (whole + fraction).replace(/^0+/, "");
   let end = digits.length;
