@@ -41,7 +41,7 @@ func (x *exchange) ask(ctx context.Context, method string, params wire.Object) (
 		params = params.With("elicitationId", id)
 	}
 	defer x.e.mail.Close(x.e.mail.Open(x.answerAddress(id), offer(answers)))
-	if err := x.reply.event(wire.Message{ID: id, Method: method, Params: params}); err != nil {
+	if err := x.event(wire.Message{ID: id, Method: method, Params: params}); err != nil {
 		return nil, errCancelled
 	}
 	answer, err := x.awaitAnswer(ctx, answers)

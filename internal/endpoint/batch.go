@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -62,7 +63,9 @@ func (x *exchange) serveMember(member wire.Raw, client gateway.Client, room int)
 			"not sent: the batch's results already exceed %v (limits.upstream_message_size)", x.config.Limits.UpstreamMessageSize)}, nil
 	}
 	r := x.request(m.Method, m.Params, client)
-	result, err := x.serveLegacy(m.ID, r)
+	ctx, cancel := context.WithCancelCause(x.ctx)
+	defer cancel(nil)
+	result, err := x.serveLegacy(ctx, cancel, m.ID, r)
 	if errors.Is(err, errCancelled) {
 		return nil, nil
 	}

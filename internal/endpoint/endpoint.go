@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +25,8 @@ import (
 type Gateway interface {
 	Authenticate(ctx context.Context, credential gateway.Credential) (*caller.Caller, error)
 	Handle(ctx context.Context, request *gateway.Request) (wire.Object, error)
+	Listen(ctx context.Context, request *gateway.Request, lists gateway.Lists) (*gateway.Stream, error)
+	Guard(credential gateway.Credential, revoked func(error)) (release func())
 }
 
 // Deps is what an Endpoint stands on.
@@ -123,6 +123,8 @@ const (
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{e: e, config: e.config.Load(), r: r}
 	x.reply.w = w
+	x.ctx, x.cancel = context.WithCancelCause(r.Context())
+	defer x.end()
 	if origin := r.Header["Origin"]; origin != nil && !x.admitOrigin(origin) {
 		x.refuse(http.StatusForbidden, "this web page's origin may not call Legate; the operator can add it to allowed_origins")
 		return
@@ -145,6 +147,10 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.post()
 		return
 	}
+	if x.wantsStream() {
+		x.get()
+		return
+	}
 	if err := x.confirm(); err != nil {
 		x.fail(nil, err)
 		return
@@ -155,10 +161,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // admitOrigin lets in Legate's own pages and the operator's list, and tells the browser so.
 func (x *exchange) admitOrigin(values []string) bool {
-	origin, cfg := strings.ToLower(values[0]), x.config
-	scheme, _, _ := strings.Cut(cfg.PublicURL, "://")
-	own := origin == cfg.PublicURL || origin == scheme+"://"+strings.ToLower(x.r.Host) // the server has checked Host
-	if len(values) > 1 || !own && !slices.Contains(cfg.AliasOrigins, origin) && !slices.Contains(cfg.AllowedOrigins, origin) {
+	if !x.config.AdmitsOrigin(values, x.r.Host) {
 		return false
 	}
 	h := x.reply.w.Header()

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/legate/legate/internal/config"
@@ -27,6 +28,11 @@ type exchange struct {
 	session    session.Session
 	reply      reply
 	logs       logFilter
+
+	ctx     context.Context // ends when the client leaves, cancels or is revoked
+	cancel  context.CancelCauseFunc
+	guard   sync.Once
+	unguard func()
 }
 
 func (x *exchange) header(name string) string {
@@ -98,7 +104,7 @@ func (x *exchange) request(method string, params wire.Object, client gateway.Cli
 // confirm checks the credential against the database, for the messages that
 // the gateway does not otherwise see. Authenticate alone answers from memory.
 func (x *exchange) confirm() error {
-	_, err := x.e.Gateway.Handle(x.r.Context(), x.request("ping", nil, gateway.Client{}))
+	_, err := x.e.Gateway.Handle(x.ctx, x.request("ping", nil, gateway.Client{}))
 	return err
 }
 
@@ -119,6 +125,9 @@ func (x *exchange) fail(id wire.Raw, err error) {
 
 // respond sends the outcome of a request.
 func (x *exchange) respond(id wire.Raw, r *gateway.Request, result wire.Object, err error) {
+	if x.ctx.Err() != nil {
+		err = interruption(x.ctx)
+	}
 	switch {
 	case errors.Is(err, errCancelled):
 		x.reply.finishEmpty()

@@ -36,7 +36,7 @@ func (s *script) Authenticate(_ context.Context, c gateway.Credential) (*caller.
 	return &caller.Caller{Credential: c.Token}, nil
 }
 
-func (*script) Guard(gateway.Credential, func()) (release func()) { return func() {} }
+func (*script) Guard(gateway.Credential, func(error)) (release func()) { return func() {} }
 
 func (s *script) Handle(ctx context.Context, r *gateway.Request) (wire.Object, error) {
 	if r.Method == "ping" || r.Method == "initialize" {

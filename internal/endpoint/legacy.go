@@ -35,7 +35,7 @@ func (x *exchange) legacy(m wire.Message) {
 		return
 	}
 	r := x.request(m.Method, m.Params, client)
-	result, err := x.serveLegacy(m.ID, r)
+	result, err := x.serveLegacy(x.ctx, x.cancel, m.ID, r)
 	x.respond(m.ID, r, result, err)
 }
 
@@ -69,7 +69,7 @@ func (x *exchange) initialize(m wire.Message) {
 		x.respond(m.ID, r, nil, err)
 		return
 	}
-	result, err := x.e.Gateway.Handle(x.r.Context(), r)
+	result, err := x.e.Gateway.Handle(x.ctx, r)
 	if err == nil {
 		x.reply.setHeader(wire.HeaderSession, x.e.sessions.Issue(x.session.Owner, client.Version, capabilities))
 		result = append(wire.Object{}.With("protocolVersion", wire.Quote(client.Version)).With("serverInfo", x.e.serverInfo), result...)
@@ -95,17 +95,16 @@ func sessionCapabilities(params wire.Object) (wire.Raw, error) {
 	return nil, wire.Errorf(wire.CodeInvalidParams, "capabilities are longer than %d bytes", maxCapabilities)
 }
 
-func (x *exchange) serveLegacy(id wire.Raw, r *gateway.Request) (wire.Object, error) {
+// serveLegacy serves one request, which its client can end through cancel.
+func (x *exchange) serveLegacy(ctx context.Context, cancel context.CancelCauseFunc, id wire.Raw, r *gateway.Request) (wire.Object, error) {
 	switch r.Method {
 	case "server/discover", "subscriptions/listen", "tasks/update":
 		return nil, unknownMethod(r.Method)
 	case "initialize":
 		return nil, wire.Errorf(wire.CodeInvalidRequest, "initialize cannot be part of a batch")
-	case "logging/setLevel":
-		return nil, x.setLogLevel(r.Params.Text("level"))
+	case "logging/setLevel", "resources/subscribe", "resources/unsubscribe":
+		return nil, x.changeSession(r)
 	}
-	ctx, cancel := context.WithCancelCause(x.r.Context())
-	defer cancel(nil)
 	if len(id) <= maxAddressedID {
 		defer x.e.mail.Close(x.e.mail.Open(x.callAddress(id), func([]byte) { cancel(errCancelled) }))
 	}
@@ -117,19 +116,9 @@ func (x *exchange) serveLegacy(id wire.Raw, r *gateway.Request) (wire.Object, er
 	}
 	result, err := x.callLegacy(ctx, r)
 	if ctx.Err() != nil {
-		return nil, errCancelled
+		return nil, interruption(ctx)
 	}
 	return result, err
-}
-
-func (x *exchange) setLogLevel(level string) error {
-	if err := x.confirm(); err != nil {
-		return err
-	}
-	if wire.Severity(level) == 0 {
-		return errLogLevel
-	}
-	return x.e.sessions.SetLogLevel(x.r.Context(), x.session, level)
 }
 
 // callAddress is where the cancellation of one of this session's requests goes.
@@ -145,9 +134,9 @@ func (x *exchange) receive(m wire.Message) error {
 	cancelled := m.Params.Get("requestId")
 	switch {
 	case m.IsResponse() && len(m.ID) <= maxAddressedID:
-		return x.e.mail.Send(x.r.Context(), x.answerAddress(m.ID), m.Append(nil))
+		return x.e.mail.Send(x.ctx, x.answerAddress(m.ID), m.Append(nil))
 	case m.Method == "notifications/cancelled" && len(cancelled) <= maxAddressedID:
-		return x.e.mail.Send(x.r.Context(), x.callAddress(cancelled), nil)
+		return x.e.mail.Send(x.ctx, x.callAddress(cancelled), nil)
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ func (x *exchange) modern(m wire.Message, meta wire.Object) {
 		x.reply.finish(http.StatusBadRequest, wire.Message{ID: m.ID, Error: refusal})
 		return
 	}
-	x.logs.once.Do(func() { x.logs.level = client.LogLevel })
+	x.logs.once.Do(func() { x.logs.set(client.LogLevel) })
 	r := x.request(m.Method, m.Params, client)
 	var result wire.Object
 	var err error
@@ -36,8 +36,10 @@ func (x *exchange) modern(m wire.Message, meta wire.Object) {
 	case "initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe", "tasks/result", "tasks/list":
 		err = unknownMethod(m.Method)
 	case "server/discover":
-		result, err = x.e.Gateway.Handle(x.r.Context(), r)
+		result, err = x.e.Gateway.Handle(x.ctx, r)
 		result = result.With("supportedVersions", supportedVersions)
+	case "subscriptions/listen":
+		result, err = x.listen(m.ID, r)
 	default:
 		result, err = x.callModern(r)
 	}
@@ -52,7 +54,7 @@ func (x *exchange) callModern(r *gateway.Request) (wire.Object, error) {
 		return x.callParkable(r)
 	}
 	r.Notify = x.notify
-	return x.e.Gateway.Handle(x.r.Context(), r)
+	return x.e.Gateway.Handle(x.ctx, r)
 }
 
 // accept answers a notification or a response.

@@ -2,32 +2,73 @@ package endpoint
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"sync"
+	"sync/atomic"
 
+	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/wire"
 )
 
-// defaultLogLevel applies to a legacy client that has not chosen one.
-const defaultLogLevel = "info"
+const (
+	logMessage = "notifications/message"
+	// defaultLogLevel applies to a legacy client that has not chosen one.
+	defaultLogLevel = "info"
+)
 
-// logFilter is the least severe level that an exchange's client wants.
+// logFilter knows the least severe log level that an exchange's client wants.
 type logFilter struct {
 	once  sync.Once
-	level string // "" for none
+	least atomic.Int64 // a severity; 0 for none at all
+}
+
+func (f *logFilter) set(level string) { f.least.Store(int64(wire.Severity(level))) }
+
+func (f *logFilter) passes(method string, params wire.Object) bool {
+	least := int(f.least.Load())
+	return method != logMessage || least > 0 && wire.Severity(params.Text("level")) >= least
 }
 
 // notify sends the client a notification about its request. A client that
 // stops reading loses its connection, which cancels the request.
 func (x *exchange) notify(method string, params wire.Object) {
-	if method == "notifications/message" {
+	if method == logMessage {
 		// Only here does a legacy call read its session's level, so that a call that logs nothing pays nothing.
 		x.logs.once.Do(func() {
-			level, _ := x.e.sessions.LogLevel(x.r.Context(), x.session)
-			x.logs.level = cmp.Or(level, defaultLogLevel)
+			level, _ := x.e.sessions.LogLevel(x.ctx, x.session)
+			x.logs.set(cmp.Or(level, defaultLogLevel))
 		})
-		if x.logs.level == "" || wire.Severity(params.Text("level")) < wire.Severity(x.logs.level) {
-			return
-		}
 	}
-	_ = x.reply.event(wire.Message{Method: method, Params: params})
+	if x.logs.passes(method, params) {
+		_ = x.event(wire.Message{Method: method, Params: params})
+	}
+}
+
+// event sends a message during a call. From the first, the call is an open
+// stream, which a revocation ends.
+func (x *exchange) event(m wire.Message) error {
+	x.guard.Do(func() {
+		if x.reply.acceptsEvents {
+			x.unguard = x.e.Gateway.Guard(x.credential, x.cancel)
+		}
+	})
+	return x.reply.event(m)
+}
+
+// end releases what the exchange holds.
+func (x *exchange) end() {
+	x.cancel(nil)
+	x.guard.Do(func() {})
+	if x.unguard != nil {
+		x.unguard()
+	}
+}
+
+// interruption says why a call's context has ended.
+func interruption(ctx context.Context) error {
+	if cause := context.Cause(ctx); errors.Is(cause, fault.Unauthenticated) {
+		return cause
+	}
+	return errCancelled
 }

@@ -58,14 +58,14 @@ type parkable struct {
 // callParkable serves a modern client that can be asked for input.
 func (x *exchange) callParkable(r *gateway.Request) (wire.Object, error) {
 	p := &parkable{e: x.e, owner: x.session.Owner, request: r, questions: make(chan question), done: make(chan outcome, 1), listener: x.notify}
-	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(x.r.Context()))
+	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(x.ctx))
 	r.Notify, r.Ask = p.notify, p.ask
 	x.e.detached.Go(p.run)
 	select {
 	case o := <-p.done:
 		p.cancel()
 		return o.result, o.err
-	case <-x.r.Context().Done():
+	case <-x.ctx.Done():
 		p.cancel()
 		return nil, errCancelled
 	case q := <-p.questions:

@@ -14,7 +14,7 @@ const relayBacklog = 256
 
 // unpark hands a modern client's answer to its parked call, and relays what the call does next.
 func (x *exchange) unpark(r *gateway.Request, state string) (wire.Object, error) {
-	ctx, owner := x.r.Context(), x.session.Owner
+	ctx, owner := x.ctx, x.session.Owner
 	if err := x.confirm(); err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (x *exchange) spendParked(r *gateway.Request, state string) (string, error)
 	}
 	id, stamp, _ := strings.Cut(string(plain), " ")
 	expires, _ := time.Parse(time.RFC3339, stamp)
-	return id, gateway.SpendState(x.r.Context(), x.e.DB, id, expires)
+	return id, gateway.SpendState(x.ctx, x.e.DB, id, expires)
 }
 
 func (x *exchange) relayParked(r *gateway.Request, letters <-chan wire.Message) (wire.Object, error) {
@@ -80,7 +80,7 @@ func (x *exchange) relayParked(r *gateway.Request, letters <-chan wire.Message) 
 		case <-time.After(holderSilence):
 			return nil, wire.Errorf(wire.CodeInternal,
 				"the Legate process that held this call has stopped, so its outcome is unknown; check before calling again")
-		case <-x.r.Context().Done():
+		case <-x.ctx.Done():
 			return nil, errCancelled
 		}
 	}

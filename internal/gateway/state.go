@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/wire"
 )
@@ -23,4 +25,15 @@ func SpendState(ctx context.Context, db *store.DB, id string, expires time.Time)
 		return wire.Errorf(wire.CodeInvalidParams, "requestState has been used already")
 	}
 	return err
+}
+
+// seal hands a client a value that only the same owner can bring back.
+func seal[T any](g *Gateway, purpose, owner string, value T) string {
+	plain, _ := json.Marshal(value) // Its types hold nothing that JSON cannot.
+	return g.Vault.Seal(purpose, owner, plain)
+}
+
+func unseal[T any](g *Gateway, purpose, owner, sealed string, value *T) bool {
+	plain, ok := g.Vault.Unseal(purpose, owner, sealed)
+	return ok && json.Unmarshal(plain, value) == nil
 }

@@ -22,10 +22,12 @@ import (
 )
 
 const (
-	sealPurpose      = "mcp session"
-	settingLife      = 30 * 24 * time.Hour
-	logLevel         = "log level" // the name of that setting; a subscription's is the digest of its URI
-	maxSubscriptions = 256
+	sealPurpose = "mcp session"
+	settingLife = 30 * 24 * time.Hour
+	logLevel    = "log level" // the name of that setting; a subscription's is the digest of its URI
+
+	// MaxSubscriptions is how many resources one client can follow.
+	MaxSubscriptions = 256
 )
 
 // Session is what one handshake established. A client that sends no session id
@@ -92,8 +94,8 @@ func (st *Store) Subscribe(ctx context.Context, s Session, uri string) error {
 	if err != nil {
 		return fmt.Errorf("count a session's subscriptions: %w", err)
 	}
-	if others >= maxSubscriptions {
-		return fault.TooMany.Errorf("a session may subscribe to %d resources; unsubscribe from one first", maxSubscriptions)
+	if others >= MaxSubscriptions {
+		return fault.TooMany.Errorf("a session may subscribe to %d resources; unsubscribe from one first", MaxSubscriptions)
 	}
 	return st.set(ctx, s, name, st.vault.Seal(sealPurpose, s.Owner+name, []byte(uri)))
 }

@@ -59,7 +59,7 @@ func TestSettingsBelongToOneSession(t *testing.T) {
 		check(mine, "error", "file:///a\x00")
 		check(other, "")
 
-		for i := range maxSubscriptions {
+		for i := range MaxSubscriptions {
 			must(t, st.Subscribe(ctx, other, fmt.Sprint("file:///", i)))
 		}
 		if err := st.Subscribe(ctx, other, "file:///more"); !errors.Is(err, fault.TooMany) {
