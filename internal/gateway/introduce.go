@@ -75,9 +75,7 @@ func (g *Gateway) described(conn *catalog.Connection) upstream.Info {
 	if l == nil {
 		return upstream.Info{}
 	}
-	l.probes.mu.Lock()
-	defer l.probes.mu.Unlock()
-	return l.probes.info
+	return l.info()
 }
 
 // lacks reports whether a connection's server is known not to have a capability.

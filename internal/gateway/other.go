@@ -56,7 +56,8 @@ func (g *Gateway) relayResult(_ context.Context, c *call, result wire.Object) (w
 	case c.isTool() && (kind != nil && result.Text("resultType") == "task" || c.Params.Get("task") != nil):
 		result = g.sealTask(c, result)
 	}
-	if c.Connection == "" {
+	// A client that asked for a resource by the server's own URI gets it back under that.
+	if c.Connection == "" && (c.Method != "resources/read" || c.name != c.Params.Text("uri")) {
 		result = qualifyResult(c.conn.Name, c.Method, result)
 	}
 	return result, nil
