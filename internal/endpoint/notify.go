@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -33,6 +34,9 @@ func (f *logFilter) passes(method string, params wire.Object) bool {
 // notify sends the client a notification about its request. A client that
 // stops reading loses its connection, which cancels the request.
 func (x *exchange) notify(method string, params wire.Object) {
+	if strings.HasPrefix(method, "notifications/tasks") || strings.HasPrefix(method, "notifications/subscriptions/") {
+		return // These name the server's own ids, and belong on other streams.
+	}
 	if method == logMessage {
 		// Only here does a legacy call read its session's level, so that a call that logs nothing pays nothing.
 		x.logs.once.Do(func() {
