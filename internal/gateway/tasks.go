@@ -29,6 +29,11 @@ func serverOf(c *call) string {
 
 var errNoSuchTask = wire.Errorf(wire.CodeInvalidParams, "Unknown task: its id was altered, or belongs to another caller or connection")
 
+var errTasksUndeclared = &wire.Error{
+	Code: wire.CodeMissingCapability, Message: "The client did not declare the tasks extension",
+	Data: wire.Raw(`{"requiredCapabilities":{"extensions":{"` + TasksExtension + `":{}}}}`),
+}
+
 // sealTask gives the task that a tool call started an id of Legate's, in either era's form.
 func (g *Gateway) sealTask(c *call, result wire.Object) wire.Object {
 	own := result.Text("taskId")
@@ -84,6 +89,9 @@ func (g *Gateway) callTask(ctx context.Context, req *Request) (wire.Object, erro
 	who, err := g.Authenticate(ctx, req.Credential)
 	if err != nil {
 		return nil, err
+	}
+	if declared, _ := wire.ParseObject(req.Client.Capabilities); req.Client.Modern && declared.Object("extensions").Get(TasksExtension) == nil {
+		return nil, errTasksUndeclared
 	}
 	relayed := *req
 	c, t := g.taskCall(&relayed, who, id)
