@@ -1,4 +1,186 @@
 package api
 
+import (
+	"context"
+	"net/http"
+
+	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/library"
+	"github.com/legate/legate/internal/store"
+)
+
+const (
+	catalogTag   = "Catalog"
+	instancesTag = "Connections"
+	appsTag      = "App store"
+)
+
+// EntryPath is embedded in the input of an operation on one catalog entry.
+type EntryPath struct {
+	Entry string `path:"entryId"`
+}
+
+// ConnectionPath is embedded in the input of an operation on one connection.
+type ConnectionPath struct {
+	Instance string `path:"instanceId" doc:"An id or a name."`
+}
+
+type entrySearch struct {
+	Paging
+	Query string `query:"q" doc:"Part of a name, title or description."`
+}
+
+// Connecting is what every way of installing a server takes.
+type Connecting struct {
+	catalog.Placing
+	Secret   string `json:"secret,omitempty" writeOnly:"true" doc:"Your API key, token or password, or the API key to share. If it is refused, nothing is installed."`
+	Username string `json:"username,omitempty" doc:"For the method basic."`
+}
+
+func (a *API) install(ctx context.Context, c *caller.Caller, how Connecting, in catalog.Installation) (gateway.Installed, error) {
+	in.Placing = how.Placing
+	return a.Gateway.Install(ctx, c, in, account.NewSecret{Secret: how.Secret, Username: how.Username})
+}
+
 func (a *API) catalogRoutes() {
+	a.entryRoutes()
+	a.instanceRoutes()
+	a.appRoutes()
+	a.libraryRoutes()
+}
+
+func (a *API) entryRoutes() {
+	const path = "/api/mcp/catalog"
+	handle(a, op{ID: "listEntries", Route: "GET " + path, Tag: catalogTag, Summary: "List catalog entries", Doc: "A member sees the published ones and their own."},
+		func(ctx context.Context, c *caller.Caller, in *entrySearch) (store.List[*catalog.Entry], error) {
+			return a.Catalog.Entries(ctx, c, in.Query, in.page())
+		})
+	handle(a, op{ID: "createEntry", Route: "POST " + path, Tag: catalogTag, Status: http.StatusCreated, Summary: "Add a remote server to the catalog", Doc: "A member's entry is their own."},
+		func(ctx context.Context, c *caller.Caller, in *withBody[catalog.NewEntry]) (*catalog.Entry, error) {
+			return a.Catalog.CreateEntry(ctx, c, in.Body)
+		})
+	handle(a, op{ID: "getEntry", Route: "GET " + path + "/{entryId}", Tag: catalogTag, Summary: "Get a catalog entry"},
+		func(ctx context.Context, c *caller.Caller, in *EntryPath) (*catalog.Entry, error) {
+			return a.Catalog.Entry(ctx, c, in.Entry)
+		})
+	handle(a, op{ID: "updateEntry", Route: "PATCH " + path + "/{entryId}", Tag: catalogTag, Summary: "Change an entry and all its connections"},
+		func(ctx context.Context, c *caller.Caller, in *struct {
+			EntryPath
+			Body catalog.EntryPatch
+		},
+		) (*catalog.Entry, error) {
+			return a.Catalog.UpdateEntry(ctx, c, in.Entry, in.Body)
+		})
+	handleEmpty(a, op{ID: "removeEntry", Route: "DELETE " + path + "/{entryId}", Tag: catalogTag, Summary: "Remove an entry that is installed nowhere"},
+		func(ctx context.Context, c *caller.Caller, in *EntryPath) error {
+			return a.Catalog.DeleteEntry(ctx, c, in.Entry)
+		})
+}
+
+type newInstance struct {
+	EntryID string `json:"entryId"`
+	Name    string `json:"name,omitempty" doc:"What its tools' names start with. Default: the entry's name, with a number if that is taken."`
+	Connecting
+}
+
+func (a *API) instanceRoutes() {
+	const path = "/api/mcp/instances"
+	handle(a, op{ID: "listInstances", Route: "GET " + path, Tag: instancesTag, Summary: "List connections", Doc: "A member sees those that reach them."},
+		func(_ context.Context, c *caller.Caller, in *struct {
+			Paging
+			Query  string         `query:"q" doc:"Part of a name or title."`
+			Level  caller.Level   `query:"level" enum:"system,organization,project,team,channel,user"`
+			Source catalog.Source `query:"source" enum:"file,api,store"`
+			Entry  string         `query:"entryId"`
+		},
+		) (store.List[gateway.Installed], error) {
+			return a.Gateway.Instances(c, catalog.InstanceFilter{Search: in.Query, Level: in.Level, Source: in.Source, Entry: in.Entry}, in.page())
+		})
+	handle(a, op{ID: "createInstance", Route: "POST " + path, Tag: instancesTag, Status: http.StatusCreated, Summary: "Install an entry", Doc: "Once reviewed, its tools are on by default."},
+		func(ctx context.Context, c *caller.Caller, in *withBody[newInstance]) (gateway.Installed, error) {
+			return a.install(ctx, c, in.Body.Connecting, catalog.Installation{Source: catalog.SourceAPI, Entry: in.Body.EntryID, Name: in.Body.Name})
+		})
+	handle(a, op{ID: "getInstance", Route: "GET " + path + "/{instanceId}", Tag: instancesTag, Summary: "Get a connection"},
+		func(_ context.Context, c *caller.Caller, in *ConnectionPath) (gateway.Installed, error) {
+			return a.Gateway.Instance(c, in.Instance)
+		})
+	handle(a, op{ID: "updateInstance", Route: "PATCH " + path + "/{instanceId}", Tag: instancesTag, Summary: "Change, disable or enable a connection"},
+		func(ctx context.Context, c *caller.Caller, in *struct {
+			ConnectionPath
+			Body catalog.InstancePatch
+		},
+		) (gateway.Installed, error) {
+			conn, err := a.Catalog.Update(ctx, c, in.Instance, in.Body)
+			if err != nil {
+				return gateway.Installed{}, err
+			}
+			return a.Gateway.Instance(c, conn.ID)
+		})
+	handleEmpty(a, op{ID: "removeInstance", Route: "DELETE " + path + "/{instanceId}", Tag: instancesTag, Summary: "Remove a connection with its credentials, reviews and grants"},
+		func(ctx context.Context, c *caller.Caller, in *ConnectionPath) error {
+			return a.Catalog.Remove(ctx, c, in.Instance)
+		})
+	handle(a, op{ID: "probeInstance", Route: "POST " + path + "/{instanceId}/probe", Tag: instancesTag, Summary: "List a server's tools now", Doc: "A probe that fails changes nothing, and the reply says why."},
+		func(ctx context.Context, c *caller.Caller, in *ConnectionPath) (gateway.Health, error) {
+			return a.Gateway.Probe(ctx, c, in.Instance)
+		})
+}
+
+type appConnection struct {
+	Name string `json:"name,omitempty" doc:"What its tools' names start with."`
+	Connecting
+}
+
+type customApp struct {
+	catalog.NewEntry
+	Connecting
+}
+
+func (a *API) appRoutes() {
+	const needsGrant = "Above the user level, each of its tools needs a review and a grant."
+	handle(a, op{ID: "listApps", Route: "GET /api/apps", Tag: appsTag, Summary: "Browse the catalog, with what is connected"},
+		func(ctx context.Context, c *caller.Caller, in *entrySearch) (store.List[catalog.App], error) {
+			return a.Catalog.Apps(ctx, c, in.Query, in.page())
+		})
+	handle(a, op{ID: "connectApp", Route: "POST /api/apps/{entryId}/connect", Tag: appsTag, Status: http.StatusCreated, Summary: "Connect an app", Doc: needsGrant},
+		func(ctx context.Context, c *caller.Caller, in *struct {
+			EntryPath
+			Body appConnection
+		},
+		) (gateway.Installed, error) {
+			return a.install(ctx, c, in.Body.Connecting, catalog.Installation{Source: catalog.SourceStore, Entry: in.Entry, Name: in.Body.Name})
+		})
+	handle(a, op{
+		ID: "connectCustomApp", Route: "POST /api/apps/custom", Tag: appsTag, Status: http.StatusCreated, Summary: "Connect a server by its address",
+		Doc: "Without auth, the server is asked what it needs. " + needsGrant,
+	}, func(ctx context.Context, c *caller.Caller, in *withBody[customApp]) (gateway.Installed, error) {
+		return a.install(ctx, c, in.Body.Connecting, catalog.Installation{Source: catalog.SourceStore, Custom: &in.Body.NewEntry, Name: in.Body.Name})
+	})
+}
+
+type serverAddress struct {
+	URL string `json:"url" doc:"A server's address, or that of a site whose AI catalog names one."`
+}
+
+func (a *API) libraryRoutes() {
+	handle(a, op{ID: "discoverServer", Route: "POST /api/mcp/discover", Tag: catalogTag, Summary: "Ask an address for its transport, era, authentication and Server Card"},
+		func(ctx context.Context, c *caller.Caller, in *withBody[serverAddress]) (*library.Discovery, error) {
+			return a.Library.Discover(ctx, c, in.Body.URL)
+		})
+	handle(a, op{ID: "searchLibrary", Route: "GET /api/mcp/library", Tag: catalogTag, Summary: "Search the MCP registry"},
+		func(ctx context.Context, c *caller.Caller, in *struct {
+			Query  string `query:"q" doc:"Part of a server's name."`
+			Cursor string `query:"cursor" doc:"The next of the page before."`
+			Limit  int    `query:"limit" minimum:"1" maximum:"100" doc:"The default is 30."`
+		},
+		) (*library.Results, error) {
+			return a.Library.Search(ctx, c, library.Query{Search: in.Query, Cursor: in.Cursor, Limit: in.Limit})
+		})
+	handle(a, op{ID: "importFromLibrary", Route: "POST /api/mcp/library/import", Tag: catalogTag, Summary: "Add servers of the MCP registry to the catalog"},
+		func(ctx context.Context, c *caller.Caller, in *withBody[library.Import]) (*library.Imported, error) {
+			return a.Library.Import(ctx, c, in.Body)
+		})
 }

@@ -26,8 +26,8 @@ type NewEntry struct {
 	Headers     map[string]string `json:"headers,omitempty" doc:"Fixed headers, kept as secrets"`
 	Scopes      []config.Scope    `json:"scopes,omitempty"`
 	Gates       []config.Gate     `json:"gates,omitempty"`
-	TeamAware   bool              `json:"teamAware,omitempty"`
-	Published   *bool             `json:"published,omitempty" doc:"Default: true for an admin's entry that has no query and no fixed headers"`
+	TeamAware   bool              `json:"teamAware,omitzero"`
+	Published   *bool             `json:"published,omitzero" doc:"Default: true for an admin's entry that has no query and no fixed headers"`
 	Library     string            `json:"-"`
 
 	custom bool
@@ -161,17 +161,17 @@ func (s *Service) Entries(ctx context.Context, c *caller.Caller, search string, 
 
 // EntryPatch changes the fields that it sets.
 type EntryPatch struct {
-	Name        *string            `json:"name,omitempty"`
-	Title       *string            `json:"title,omitempty"`
-	Description *string            `json:"description,omitempty"`
-	URL         *string            `json:"url,omitempty" doc:"A new address drops the entry's secrets and every credential of its connections"`
-	Transport   *string            `json:"transport,omitempty"`
+	Name        *string            `json:"name,omitzero"`
+	Title       *string            `json:"title,omitzero"`
+	Description *string            `json:"description,omitzero"`
+	URL         *string            `json:"url,omitzero" doc:"A new address drops the entry's secrets and every credential of its connections"`
+	Transport   *string            `json:"transport,omitzero"`
 	Auth        *EntryAuth         `json:"auth,omitempty"`
-	Headers     *map[string]string `json:"headers,omitempty"`
-	Scopes      *[]config.Scope    `json:"scopes,omitempty"`
-	Gates       *[]config.Gate     `json:"gates,omitempty"`
-	TeamAware   *bool              `json:"teamAware,omitempty"`
-	Published   *bool              `json:"published,omitempty"`
+	Headers     *map[string]string `json:"headers,omitzero"`
+	Scopes      *[]config.Scope    `json:"scopes,omitzero"`
+	Gates       *[]config.Gate     `json:"gates,omitzero"`
+	TeamAware   *bool              `json:"teamAware,omitzero"`
+	Published   *bool              `json:"published,omitzero"`
 }
 
 // patch applies p and reports whether credentials would now go somewhere else.

@@ -171,17 +171,17 @@ func (s *Service) store(ctx context.Context, tx *store.Tx, c *caller.Caller, act
 
 // InstancePatch changes the fields that it sets. A connection's level never changes.
 type InstancePatch struct {
-	Name        *string           `json:"name,omitempty"`
-	Enabled     *bool             `json:"enabled,omitempty"`
-	URL         *string           `json:"url,omitempty" doc:"Changes its entry's address, if no other connection uses that entry, and drops its secrets"`
-	Credentials *string           `json:"credentials,omitempty" doc:"A change drops the credentials it has"`
-	Accept      *[]caller.Trust   `json:"accept,omitempty"`
-	Review      *string           `json:"review,omitempty"`
-	Sampling    *bool             `json:"sampling,omitempty"`
-	Direct      *bool             `json:"direct,omitempty"`
-	DefaultDeny *bool             `json:"defaultDeny,omitempty"`
-	Identity    *IdentitySettings `json:"identity,omitempty"`
-	NoIdentity  bool              `json:"noIdentity,omitempty" doc:"Stop sending an identity"`
+	Name        *string           `json:"name,omitzero"`
+	Enabled     *bool             `json:"enabled,omitzero"`
+	URL         *string           `json:"url,omitzero" doc:"Changes its entry's address, if no other connection uses that entry, and drops its secrets"`
+	Credentials *string           `json:"credentials,omitzero" doc:"A change drops the credentials it has"`
+	Accept      *[]caller.Trust   `json:"accept,omitzero"`
+	Review      *string           `json:"review,omitzero"`
+	Sampling    *bool             `json:"sampling,omitzero"`
+	Direct      *bool             `json:"direct,omitzero"`
+	DefaultDeny *bool             `json:"defaultDeny,omitzero"`
+	Identity    *IdentitySettings `json:"identity,omitzero"`
+	NoIdentity  bool              `json:"noIdentity,omitzero" doc:"Stop sending an identity"`
 }
 
 // Update changes a connection that the file does not declare.

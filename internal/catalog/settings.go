@@ -22,10 +22,10 @@ type Settings struct {
 	Credentials string            `json:"credentials,omitempty" doc:"none, shared or personal. Only an API key above the user level can be shared, and is by default"`
 	Accept      []caller.Trust    `json:"accept,omitempty" doc:"Default: authenticated"`
 	Review      string            `json:"review,omitempty" doc:"manual (the default) or first_seen"`
-	Sampling    bool              `json:"sampling,omitempty"`
-	Direct      bool              `json:"direct,omitempty"`
-	DefaultDeny bool              `json:"defaultDeny,omitempty"`
-	Identity    *IdentitySettings `json:"identity,omitempty" doc:"Absent: no identity is sent"`
+	Sampling    bool              `json:"sampling,omitzero"`
+	Direct      bool              `json:"direct,omitzero"`
+	DefaultDeny bool              `json:"defaultDeny,omitzero"`
+	Identity    *IdentitySettings `json:"identity,omitzero" doc:"Absent: no identity is sent"`
 }
 
 // IdentitySettings make Legate tell a remote server who is calling.
@@ -33,7 +33,7 @@ type IdentitySettings struct {
 	Header     string   `json:"header,omitempty"`
 	Alg        string   `json:"alg,omitempty"`
 	Audience   string   `json:"audience,omitempty" doc:"Default: the server's address"`
-	TTLSeconds int32    `json:"ttlSeconds,omitempty"`
+	TTLSeconds int32    `json:"ttlSeconds,omitzero"`
 	Claims     []string `json:"claims,omitempty" doc:"Any of email, name, teams and idp_sub"`
 }
 

@@ -120,7 +120,7 @@ type Scope struct {
 	Name        string   `yaml:"name" json:"name"`
 	Description string   `yaml:"description" json:"description"`
 	Tools       []string `yaml:"tools" json:"tools"` // the server's own names, in which * stands for anything
-	Sensitive   bool     `yaml:"sensitive" json:"sensitive,omitempty"`
+	Sensitive   bool     `yaml:"sensitive" json:"sensitive,omitzero"`
 }
 
 // Gate makes tools always need approval, whatever the rules say.

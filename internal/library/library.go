@@ -39,7 +39,7 @@ type Service struct {
 type Query struct {
 	Search string `json:"search,omitempty" doc:"Part of a server's name"`
 	Cursor string `json:"cursor,omitempty" doc:"The next of an earlier page"`
-	Limit  int    `json:"limit,omitempty" doc:"How many of the registry's rows to read: 30 by default, at most 100"`
+	Limit  int    `json:"limit,omitzero" doc:"How many of the registry's rows to read: 30 by default, at most 100"`
 }
 
 // LeftOut is a server that cannot be imported.

@@ -53,7 +53,7 @@ type Server struct {
 	Version     string            `json:"version"`
 	Title       string            `json:"title"`
 	Description string            `json:"description"`
-	Deprecated  bool              `json:"deprecated,omitempty"`
+	Deprecated  bool              `json:"deprecated,omitzero"`
 	Transport   string            `json:"transport"`
 	URL         string            `json:"url" doc:"Without its query. It may hold {variables}"`
 	Auth        catalog.EntryAuth `json:"auth" doc:"A description cannot say oauth2: that is found out when the server is first connected"`
