@@ -126,6 +126,9 @@ func (r *Request) Approver() string {
 // unspent reports whether the call has not run, and still may.
 func (r *Request) unspent() bool { return r.Status == Pending || r.Status == Approved }
 
+// Ended reports whether the request is over without a result.
+func (r *Request) Ended() bool { return !r.unspent() && r.Status != Running && r.Status != Completed }
+
 // age applies the passing of time, which Sweep stores only later.
 func (r *Request) age(now time.Time) {
 	switch {

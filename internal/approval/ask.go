@@ -22,7 +22,7 @@ import (
 // Call is a call that gates stand in the way of.
 type Call struct {
 	Caller        *caller.Caller
-	RequesterName string // what people call the pairing or the agent
+	RequesterName func() string // what people call the pairing or the agent; asked only for a new request
 	Team          string
 	Account       string // the upstream credential it would use
 
@@ -53,6 +53,20 @@ func (r *Request) covers(gates []policy.Gate) bool {
 	})
 }
 
+// Permits reports whether r was asked for this very call, and of all its gates.
+func (r *Request) Permits(call *Call) bool {
+	return r.binding == call.binding() && r.covers(call.Gates)
+}
+
+// Demands returns the gates that r was opened for.
+func (r *Request) Demands() []policy.Gate {
+	gates := make([]policy.Gate, len(r.Gates))
+	for i, gate := range r.Gates {
+		gates[i] = policy.Gate{Rule: gate.Rule, Approvers: gate.Approvers, Structural: gate.Structural}
+	}
+	return gates
+}
+
 // serves reports whether r is the request that answers call now.
 func (r *Request) serves(call *Call, now time.Time) bool {
 	return r != nil && r.answers(now) && (!r.unspent() || r.covers(call.Gates))
@@ -69,11 +83,12 @@ func (s *Service) Ask(ctx context.Context, call *Call) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
+	fresh := s.newRequest(call, call.RequesterName())
 	err = s.writeAt(ctx, call.Position, func(tx *store.Tx) error {
 		if r, err = s.latest(ctx, tx, call); err != nil || r.serves(call, s.now()) {
 			return err
 		}
-		r, err = s.open(ctx, tx, call, shown, r)
+		r, err = s.open(ctx, tx, fresh, r, call.Arguments, shown)
 		return err
 	})
 	return r, err
@@ -121,12 +136,12 @@ func (s *Service) latest(ctx context.Context, q store.Querier, call *Call) (*Req
 	return r, err
 }
 
-func (s *Service) newRequest(call *Call) *Request {
+func (s *Service) newRequest(call *Call, requester string) *Request {
 	c, now := call.Caller, s.now().UTC().Truncate(time.Millisecond)
 	r := &Request{
 		ID: store.NewID("apr"), Status: Pending, CreatedAt: now, org: c.Org, person: c.Person, binding: call.binding(),
 		Facts: Facts{
-			Requester: Requester{Kind: c.Kind, ID: c.Credential, Name: plain.Line(cmp.Or(call.RequesterName, c.Agent), maxName)},
+			Requester: Requester{Kind: c.Kind, ID: c.Credential, Name: plain.Line(requester, maxName)},
 			Subject:   c.Subject, SubjectName: plain.Line(cmp.Or(c.Email, c.Subject), maxName), Trust: c.Trust,
 			Connection: call.Connection, ConnectionID: call.ConnectionID, Tool: call.Tool, Team: call.Team, ArgsSHA256: call.ArgsSHA256,
 		},
@@ -142,8 +157,7 @@ func (s *Service) newRequest(call *Call) *Request {
 }
 
 // open stores a new request in place of earlier, which may be nil.
-func (s *Service) open(ctx context.Context, tx *store.Tx, call *Call, shown []byte, earlier *Request) (*Request, error) {
-	r := s.newRequest(call)
+func (s *Service) open(ctx context.Context, tx *store.Tx, r, earlier *Request, arguments, shown []byte) (*Request, error) {
 	if earlier != nil {
 		if err := s.supersede(ctx, tx, earlier, r); err != nil {
 			return nil, err
@@ -161,7 +175,7 @@ func (s *Service) open(ctx context.Context, tx *store.Tx, call *Call, shown []by
 	if r.shown, err = s.vault.Put(ctx, tx, sealedShown, r.ID, shown); err != nil {
 		return nil, err
 	}
-	if r.arguments, err = s.vault.Put(ctx, tx, sealedArguments, r.ID, call.Arguments); err != nil {
+	if r.arguments, err = s.vault.Put(ctx, tx, sealedArguments, r.ID, arguments); err != nil {
 		return nil, err
 	}
 	_, err = tx.Exec(ctx, `INSERT INTO approvals
@@ -207,7 +221,7 @@ func (s *Service) Owned(ctx context.Context, c *caller.Caller, status Status, pa
 	return s.list(ctx, new(store.Where).And("requester = ?", c.Credential), status, page)
 }
 
-// Arguments returns the exact arguments of a request that is unspent, or vault.ErrGone.
+// Arguments returns the exact arguments of a request, or vault.ErrGone if it has Ended.
 func (s *Service) Arguments(ctx context.Context, r *Request) (wire.Raw, error) {
 	return s.vault.Get(ctx, s.db, r.arguments, sealedArguments, r.ID)
 }
@@ -215,20 +229,20 @@ func (s *Service) Arguments(ctx context.Context, r *Request) (wire.Raw, error) {
 // pollEvery is how soon a waiter learns of a change made by another process.
 const pollEvery = 250 * time.Millisecond
 
-// Wait returns r once it is neither pending nor running, or as it stands after limit.
-func (s *Service) Wait(ctx context.Context, r *Request, limit time.Duration) (*Request, error) {
+// Wait returns once the request's status is no longer r's, or after limit.
+func (s *Service) Wait(ctx context.Context, r *Request, limit time.Duration) error {
 	for until := time.Now().Add(limit); ; {
 		moved := *s.moved.Load()
-		r, err := s.load(ctx, s.db, r.ID)
+		now, err := s.load(ctx, s.db, r.ID)
 		left := time.Until(until)
-		if err != nil || r.Status != Pending && r.Status != Running || left <= 0 {
-			return r, err
+		if err != nil || now.Status != r.Status || left <= 0 {
+			return err
 		}
 		select {
 		case <-moved:
 		case <-time.After(min(pollEvery, left)):
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }

@@ -119,12 +119,9 @@ func (s *Service) Get(ctx context.Context, c *caller.Caller, id string) (*Approv
 
 func (s *Service) view(ctx context.Context, c *caller.Caller, r *Request) (*Approval, error) {
 	mine := s.partiesOf(s.directory.Person(c.Person))
-	a := &Approval{Request: *r, Description: "Call " + plain.Line(r.Name(), maxName), CanDecide: r.awaits(mine)}
+	a := &Approval{Request: *r, Description: "Call " + plain.Line(r.Name(), maxName), WaitingFor: r.Awaited(), CanDecide: r.awaits(mine)}
 	if r.Team != "" {
 		a.Description += " in the team " + s.directory.PlaceName(caller.Place{Level: caller.LevelTeam, ID: r.Team})
-	}
-	if r.Status == Pending {
-		a.WaitingFor = r.Awaited()
 	}
 	if !c.IsOperator() && !r.concerns(mine) {
 		return a, nil

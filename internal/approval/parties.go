@@ -74,10 +74,7 @@ func (r *Request) awaits(mine []string) bool {
 	return r.Status == Pending && slices.ContainsFunc(r.Gates, func(gate Gate) bool { return gate.Answer == nil && r.decides(gate, mine) })
 }
 
-// AwaitsItsPerson reports whether r is waiting for the person that the agent acts for.
-func (r *Request) AwaitsItsPerson() bool { return r.awaits([]string{partySelf + r.person}) }
-
-// Awaited says in words who has yet to decide.
+// Awaited says in words who has yet to decide, if anyone.
 func (r *Request) Awaited() string {
 	var gates []string
 	for _, gate := range r.Gates {
@@ -92,7 +89,7 @@ func (r *Request) Awaited() string {
 		if gate.Approvers.Named() && r.person != "" {
 			words += " (other than " + r.SubjectName + ")"
 		}
-		if gate.Answer == nil && !slices.Contains(gates, words) {
+		if r.Status == Pending && gate.Answer == nil && !slices.Contains(gates, words) {
 			gates = append(gates, words)
 		}
 	}

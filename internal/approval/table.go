@@ -56,9 +56,9 @@ func (s *Service) change(ctx context.Context, id string, fn func(tx *store.Tx, r
 	})
 }
 
-// save stores r. Its arguments are erased as soon as the call can no longer be sent.
+// save stores r. Its arguments are erased once there is neither a call to send nor a result to check access to.
 func (s *Service) save(ctx context.Context, tx *store.Tx, r *Request) error {
-	if !r.unspent() && r.Status != Running && r.arguments != "" {
+	if r.Ended() && r.arguments != "" {
 		if err := s.vault.Delete(ctx, tx, r.arguments); err != nil {
 			return err
 		}
