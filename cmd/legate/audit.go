@@ -1,3 +1,263 @@
 package main
 
-type auditCommands struct{}
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/plain"
+	"github.com/legate/legate/internal/store"
+)
+
+type auditCommands struct {
+	Approvals approvalCommands `cmd:"" help:"See and decide calls that wait for a person."`
+	Audit     struct {
+		List       auditListCmd       `cmd:"" help:"List records, newest first, or follow new ones."`
+		Show       auditShowCmd       `cmd:"" help:"Print one record in full."`
+		Export     auditExportCmd     `cmd:"" help:"Write every matching record as JSON Lines or CSV."`
+		Verify     auditVerifyCmd     `cmd:"" help:"Check that no record was edited, removed or reordered."`
+		Checkpoint auditCheckpointCmd `cmd:"" help:"Print a signed checkpoint, to keep elsewhere."`
+	} `cmd:"" help:"Read and verify the record of calls and changes."`
+	Webhooks webhookCommands `cmd:"" help:"See and test webhooks."`
+}
+
+// auditFilter is the flags that narrow the record.
+type auditFilter struct {
+	User       string `placeholder:"EMAIL" aliases:"subject" help:"A person, or any other subject."`
+	Tool       string `help:"CONNECTION__TOOL, a tool's own name, or the action of a change."`
+	Connection string `help:"A connection's name."`
+	Outcome    string `help:"ok, error, failed, cancelled, input_required, refused, awaiting_approval, replayed or unknown."`
+	Kind       string `help:"call or change."`
+	Credential string `placeholder:"ID" help:"A pairing, run, key or session."`
+	Approval   string `placeholder:"ID" help:"An approval request."`
+	Since      string `placeholder:"TIME" help:"A time, a date, or a span before now such as 90m or 7d."`
+	Until      string `placeholder:"TIME" help:"The same, exclusive."`
+}
+
+func (f auditFilter) open(e *env) (*audit.Service, *caller.Caller, audit.Filter, error) {
+	filter := audit.Filter{
+		Subject: f.User, Tool: f.Tool, Connection: f.Connection, Outcome: audit.Outcome(f.Outcome), Kind: audit.Kind(f.Kind),
+		Credential: f.Credential, Approval: f.Approval,
+	}
+	if err := filter.Between(f.Since, f.Until, time.Now()); err != nil {
+		return nil, nil, filter, err
+	}
+	l, op, err := e.open()
+	if err != nil {
+		return nil, nil, filter, err
+	}
+	return l.Audit, op, filter, nil
+}
+
+type auditListCmd struct {
+	auditFilter
+	Limit  int  `short:"n" default:"100" help:"How many records at most."`
+	Follow bool `short:"f" help:"Print them oldest first, and then each new one until interrupted. With --json, one on a line."`
+	output
+}
+
+const auditHeader = "TIME\tSUBJECT\tVIA\tWHAT\tOUTCOME\tTOOK\tDETAIL\tID"
+
+func auditRow(r *audit.Record) []string {
+	took := ""
+	if r.DurationMicros > 0 {
+		took = (time.Duration(r.DurationMicros) * time.Microsecond).String()
+	}
+	detail := plain.Line(strings.TrimSpace(r.Reason+r.Target+" "+r.Detail), 80)
+	return []string{timeCell(r.Time), cmp.Or(r.SubjectName, r.Subject), string(r.Via), cmp.Or(r.Name(), r.Method), string(r.Outcome), took, detail, r.ID}
+}
+
+func (c *auditListCmd) Run(e *env) error {
+	if c.Limit < 0 {
+		return fmt.Errorf("--limit cannot be negative")
+	}
+	service, op, filter, err := c.open(e)
+	if err != nil {
+		return err
+	}
+	var follower *audit.Follower
+	if c.Follow { // first, so that nothing falls between the list and what follows it
+		if follower, err = service.Follow(e.ctx, op, filter); err != nil {
+			return err
+		}
+	}
+	var list store.List[*audit.Record]
+	records := []*audit.Record{}
+	for more := c.Limit > 0; more; more = list.Next != "" && len(records) < c.Limit {
+		if list, err = service.List(e.ctx, op, filter, store.Page{Cursor: list.Next, Limit: c.Limit - len(records)}); err != nil {
+			return err
+		}
+		records = append(records, list.Items...)
+	}
+	if c.Follow {
+		slices.Reverse(records)
+		return c.follow(e, follower, records)
+	}
+	if list.Next != "" {
+		defer e.notef("There are older records: raise --limit, or use legate audit export.")
+	}
+	return printList(e, c.output, records, auditHeader, auditRow)
+}
+
+const followEvery = 250 * time.Millisecond
+
+func (c *auditListCmd) follow(e *env, follower *audit.Follower, records []*audit.Record) error {
+	for tick := time.Tick(followEvery); ; {
+		for _, r := range records {
+			if !c.JSON {
+				e.printf("%s", strings.Join(auditRow(r), "  "))
+			} else if err := r.WriteLine(e.stdout); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-e.ctx.Done():
+			return nil
+		case <-tick:
+		}
+		var err error
+		if records, err = follower.Next(e.ctx, time.Now()); err != nil && e.ctx.Err() == nil {
+			return err
+		}
+	}
+}
+
+type auditShowCmd struct {
+	ID string `arg:"" help:"The record's id."`
+}
+
+func (c *auditShowCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	record, err := l.Audit.Get(e.ctx, op, c.ID)
+	if err != nil {
+		return err
+	}
+	return printJSON(e, record)
+}
+
+type auditExportCmd struct {
+	auditFilter
+	Format string `default:"jsonl" help:"jsonl or csv."`
+}
+
+func (c *auditExportCmd) Run(e *env) error {
+	service, op, filter, err := c.open(e)
+	if err != nil {
+		return err
+	}
+	write, err := service.Export(e.ctx, op, filter, audit.Format(strings.ToLower(c.Format)))
+	if err != nil {
+		return err
+	}
+	return write(e.stdout)
+}
+
+type auditCheckpointCmd struct{}
+
+func (*auditCheckpointCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	point, err := l.Audit.Checkpoint(e.ctx, op)
+	if err != nil {
+		return err
+	}
+	return printJSON(e, point)
+}
+
+type auditVerifyCmd struct {
+	Checkpoint string `placeholder:"FILE" help:"A checkpoint exported earlier. Without one, a cut tail can go unnoticed."`
+	output
+}
+
+func (c *auditVerifyCmd) Run(e *env) error {
+	opts := audit.VerifyOptions{Progress: verifyProgress(e)}
+	if c.Checkpoint != "" {
+		text, err := config.ReadText(c.Checkpoint)
+		if err != nil {
+			return err
+		}
+		if opts.Checkpoint, err = audit.ParseCheckpoint(text); err != nil {
+			return fmt.Errorf("%s: %w", c.Checkpoint, err)
+		}
+	}
+	service, op, err := openUnchanged(e)
+	if err != nil {
+		return err
+	}
+	report, err := service.Verify(e.ctx, op, opts)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		err = printJSON(e, report)
+	} else {
+		c.describe(e, report)
+	}
+	if err == nil && !report.OK {
+		return errReported
+	}
+	return err
+}
+
+// openUnchanged does not put the file in force, which would add to the record that is being examined.
+func openUnchanged(e *env) (*audit.Service, *caller.Caller, error) {
+	opts, err := e.options(config.Options{})
+	if err != nil {
+		return nil, nil, err
+	}
+	if !opts.Exists() {
+		return nil, nil, fmt.Errorf("there is no Legate data in %s to verify: name its folder with --data", opts.Data)
+	}
+	l, err := e.openWith(opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	op, err := e.operator(l)
+	return l.Audit, op, err
+}
+
+// verifyProgress reports at the start and then about once a second.
+func verifyProgress(e *env) func(done, total int64) {
+	var last time.Time
+	return func(done, total int64) {
+		if done%256 == 1 && time.Since(last) >= time.Second {
+			last = time.Now()
+			e.notef("Verifying: %d%% of %d batches", 100*(done-1)/total, total)
+		}
+	}
+}
+
+func (c *auditVerifyCmd) describe(e *env, r *audit.Report) {
+	if !r.OK {
+		for _, problem := range r.Problems {
+			e.printf("%s", problem)
+		}
+		e.printf("FAILED: the audit record has been altered.")
+		return
+	}
+	e.printf("OK: the audit record is intact. Records: %d. Chains: %d. Signed checkpoints: %d.", r.Records, r.Chains, r.Checkpoints)
+	if r.Checkpoints > 0 {
+		e.printf("The checkpoints run from %s to %s.", timeCell(r.SignedFrom), timeCell(r.SignedAt))
+	}
+	if r.Unsigned > 0 {
+		e.printf("Records that no checkpoint covers yet: %d.", r.Unsigned)
+	}
+	if !r.PrunedBefore.IsZero() {
+		e.printf("Retention has removed what was recorded before %s.", timeCell(r.PrunedBefore))
+	}
+	if c.Checkpoint == "" {
+		e.printf("To rule out a cut tail, pass --checkpoint with one that you exported earlier.")
+	} else {
+		e.printf("Everything that the exported checkpoint covers is there.")
+	}
+}

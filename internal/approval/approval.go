@@ -39,9 +39,6 @@ func Statuses() []Status {
 	return []Status{Pending, Approved, Rejected, Expired, Withdrawn, Running, Completed, Unknown}
 }
 
-// StructuralExpiry is how long a gate that an entry declares waits for its answer.
-const StructuralExpiry = 24 * time.Hour
-
 const (
 	replayFor  = 5 * time.Minute     // how long after its end a request still answers repeats
 	keepFor    = 30 * 24 * time.Hour // how long after its expiry a request and its result are kept

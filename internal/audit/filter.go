@@ -26,8 +26,16 @@ type Filter struct {
 	Until      time.Time // exclusive
 }
 
-// ParseTime reads a bound of a filter: a time in RFC 3339, a date in UTC, or a span before now such as 90m or 7d.
-func ParseTime(field, text string, now time.Time) (time.Time, error) {
+// Between sets Since and Until from text. Each may be empty, a time in RFC 3339,
+// a date in UTC, or a span before now such as 90m or 7d.
+func (f *Filter) Between(since, until string, now time.Time) (err error) {
+	if f.Since, err = parseTime("since", since, now); err == nil {
+		f.Until, err = parseTime("until", until, now)
+	}
+	return err
+}
+
+func parseTime(field, text string, now time.Time) (time.Time, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return time.Time{}, nil
 	}

@@ -61,7 +61,7 @@ func (l *Legate) declare(ctx context.Context, tx *store.Tx, cfg *config.Config) 
 func (l *Legate) configure(cfg *config.Config) {
 	l.config.Store(cfg)
 	for _, service := range []interface{ Configure(*config.Config) }{
-		l.Throttle, l.Audit, l.Webhooks, l.SignIn, l.Catalog, l.Pairings, l.Gateway,
+		l.Throttle, l.Audit, l.Webhooks, l.SignIn, l.Catalog, l.Approvals, l.Pairings, l.Gateway,
 	} {
 		service.Configure(cfg)
 	}

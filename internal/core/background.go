@@ -20,7 +20,7 @@ type Sweep func(ctx context.Context, now time.Time) error
 func (l *Legate) Run(ctx context.Context, more ...Sweep) {
 	sweeps := append([]Sweep{
 		l.DB.Prune, l.Throttle.Sweep, l.Audit.Sweep, l.Webhooks.Sweep, l.SignIn.Sweep,
-		l.Attest.Sweep, l.Accounts.Sweep, l.Registry.Sweep, l.Pairings.Sweep, l.Runs.Sweep,
+		l.Attest.Sweep, l.Accounts.Sweep, l.Registry.Sweep, l.Approvals.Sweep, l.Pairings.Sweep, l.Runs.Sweep,
 	}, more...)
 	var wg sync.WaitGroup
 	for _, loop := range []func(context.Context){l.Vault.Run, l.Webhooks.Run, l.SignIn.Run, l.Pairings.Run, l.Gateway.Run, l.follow} {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/approval"
 	"github.com/legate/legate/internal/attest"
 	"github.com/legate/legate/internal/audit"
 	"github.com/legate/legate/internal/catalog"
@@ -123,6 +124,8 @@ func (l *Legate) assemble(ctx context.Context, opts Options) (err error) {
 	if l.Policy, err = policy.New(ctx, policy.Deps{DB: db, Directory: l.Directory}); err != nil {
 		return err
 	}
+	l.Approvals = approval.New(approval.Deps{DB: db, Vault: l.Vault, Directory: l.Directory})
+	l.Catalog.OnDrop(l.Approvals.OnDrop)
 	if l.Pairings, err = pairing.New(ctx, pairing.Deps{DB: db, Directory: l.Directory, Vault: l.Vault, Egress: l.Egress, Throttle: l.Throttle, Scopes: l.Catalog.Scopes}); err != nil {
 		return err
 	}

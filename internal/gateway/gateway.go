@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/approval"
 	"github.com/legate/legate/internal/attest"
 	"github.com/legate/legate/internal/audit"
 	"github.com/legate/legate/internal/caller"
@@ -44,6 +45,7 @@ type Services struct {
 	Accounts  *account.Service
 	Registry  *registry.Service
 	Policy    *policy.Service
+	Approvals *approval.Service
 	Pairings  *pairing.Service
 	Runs      *run.Service
 }

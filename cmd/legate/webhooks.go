@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/webhook"
+)
+
+type webhookCommands struct {
+	List       webhookListCmd       `cmd:"" help:"List the webhooks that the file declares."`
+	Test       webhookTestCmd       `cmd:"" help:"Send each webhook a test event."`
+	Deliveries webhookDeliveriesCmd `cmd:"" help:"List recent deliveries, newest first."`
+	Retry      webhookRetryCmd      `cmd:"" help:"Try a delivery again."`
+}
+
+type webhookListCmd struct{ output }
+
+func (c *webhookListCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	hooks, err := l.Webhooks.Hooks(e.ctx, op)
+	if err != nil {
+		return err
+	}
+	return printList(e, c.output, hooks, "ID\tORIGIN\tFORMAT\tEVENTS", func(h webhook.Hook) []string {
+		return []string{h.ID, h.Origin, h.Format, strings.Join(h.Events, " ")}
+	})
+}
+
+type webhookTestCmd struct{}
+
+func (*webhookTestCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	hooks, err := l.Webhooks.Hooks(e.ctx, op)
+	if err != nil {
+		return err
+	}
+	if len(hooks) == 0 {
+		return errors.New("there is no webhook to test: declare one under webhooks in the configuration file")
+	}
+	var failed error
+	for _, hook := range hooks {
+		d, err := l.Webhooks.Test(e.ctx, op, hook.ID)
+		if err != nil {
+			return err
+		}
+		if e.printf("%s %s: %s", hook.ID, hook.Origin, cmp.Or(d.Problem, "delivered")); d.Problem != "" {
+			failed = errReported
+		}
+	}
+	return failed
+}
+
+type webhookDeliveriesCmd struct {
+	Status string `help:"pending, delivered or failed."`
+	output
+}
+
+func (c *webhookDeliveriesCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	list := func(page store.Page) (store.List[*webhook.Delivery], error) {
+		return l.Webhooks.Deliveries(e.ctx, op, webhook.Status(strings.ToLower(c.Status)), page)
+	}
+	return printPages(e, c.output, list, "ID\tTIME\tWEBHOOK\tEVENT\tSTATUS\tATTEMPTS\tPROBLEM", func(d *webhook.Delivery) []string {
+		return []string{d.ID, timeCell(d.CreatedAt), d.Webhook, d.Event, string(d.Status), strconv.FormatInt(d.Attempts, 10), d.Problem}
+	})
+}
+
+type webhookRetryCmd struct {
+	ID string `arg:"" help:"The delivery's id."`
+}
+
+func (c *webhookRetryCmd) Run(e *env) error {
+	l, op, err := e.open()
+	if err != nil {
+		return err
+	}
+	if _, err := l.Webhooks.Retry(e.ctx, op, c.ID); err != nil {
+		return err
+	}
+	e.printf("The server will try %s again.", c.ID)
+	return nil
+}

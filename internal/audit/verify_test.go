@@ -1,0 +1,235 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"pgregory.net/rapid"
+
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/store/storetest"
+)
+
+// history leaves two closed chains of calls and some changes, all signed and indexed.
+func history(t testing.TB, source string) (*rig, *Checkpoint) {
+	r := open(t, source)
+	for _, process := range []*rig{r, open(t, source)} {
+		r.change(operator, "user.add")
+		for _, tool := range []string{"refund", "lookup", "delete"} {
+			process.call("a", tool)
+		}
+		r.must(process.Close(r.ctx))
+	}
+	r.change(operator, "user.disable")
+	point, err := r.Checkpoint(r.ctx, operator)
+	r.must(err)
+	return r, point
+}
+
+func (r *rig) batches(number int64) []stored {
+	all, err := store.All(r.ctx, r.db, scanStored, `SELECT id, hash, entries FROM audit_batches WHERE id >= $1 AND id < $2 ORDER BY id`, firstBatch(number), firstBatch(number+1))
+	r.must(err)
+	return all
+}
+
+func (r *rig) put(b stored) {
+	r.exec(`UPDATE audit_batches SET hash = $1, entries = $2 WHERE id = $3`, b.Hash, []byte(b.entries), b.ID)
+}
+
+// forge edits a chain and recomputes its hashes, as anyone with the database but not the key can.
+func (r *rig) forge(number int64, old, new string) {
+	previous := start(number)
+	for _, b := range r.batches(number) {
+		b.entries = strings.ReplaceAll(b.entries, old, new)
+		b.link = previous.next([]byte(b.entries))
+		r.put(b)
+		previous = b.link
+	}
+}
+
+func (r *rig) dropChain(number int64) {
+	r.exec(`DELETE FROM audit_batches WHERE id >= $1 AND id < $2`, firstBatch(number), firstBatch(number+1))
+	r.exec(`DELETE FROM audit_chains WHERE number = $1`, number)
+}
+
+func TestVerifyFindsTampering(t *testing.T) {
+	one := firstBatch(1)
+	for name, c := range map[string]struct {
+		want   string
+		tamper func(r *rig)
+	}{
+		"edited": {"chain 1, batch 1: records were edited", func(r *rig) {
+			b := r.batches(1)[1]
+			b.entries = strings.Replace(b.entries, "refund", "lookup", 1)
+			r.put(b)
+		}},
+		"reordered": {"edited or reordered", func(r *rig) {
+			all := r.batches(1)
+			all[1].ID, all[3].ID = all[3].ID, all[1].ID
+			r.put(all[1])
+			r.put(all[3])
+		}},
+		"removed":            {"batches 2 to 2 are missing", func(r *rig) { r.exec(`DELETE FROM audit_batches WHERE id = $1`, one+2) }},
+		"first removed":      {"chain 0: records were removed", func(r *rig) { r.exec(`DELETE FROM audit_batches WHERE id = 0`) }},
+		"calls rewritten":    {"chain 1: records up to batch", func(r *rig) { r.forge(1, "refund", "lookup") }},
+		"changes rewritten":  {"chain 0: records up to batch", func(r *rig) { r.forge(0, "user.add", "user.del") }},
+		"checkpoint altered": {"not rightly signed", func(r *rig) { r.forge(0, `"chains":2`, `"chains":1`) }},
+		"chain removed":      {"chain 1 is missing", func(r *rig) { r.dropChain(1) }},
+		"last chain removed": {"chain 2 is missing", func(r *rig) { r.dropChain(2) }},
+		"chain 0 removed":    {"chain 0 is missing", func(r *rig) { r.dropChain(0) }},
+		"chain emptied":      {"chain 2 is missing", func(r *rig) { r.exec(`DELETE FROM audit_batches WHERE id >= $1`, firstBatch(2)) }},
+		"rows removed":       {"chain 0 is missing", func(r *rig) { r.exec(`DELETE FROM audit_chains`) }},
+		"signed tail cut": {"chain 1: its tail was cut", func(r *rig) {
+			r.exec(`DELETE FROM audit_batches WHERE id > $1 AND id < $2`, one+2, firstBatch(2))
+		}},
+		"checkpoint as floor": {"retention removed is not rightly signed", func(r *rig) {
+			all := r.batches(0)
+			r.exec(`UPDATE audit_chains SET floor = $1 WHERE number = 0`, all[len(all)-1].entries[entryHeader:])
+		}},
+		"hidden from the index": {"the index was altered", func(r *rig) {
+			r.exec(`DELETE FROM audit_index WHERE bucket = $1`, termOf(fieldName, org, "refund").bucket())
+		}},
+		"tail hidden from lists": {"chain 0: the index was altered", func(r *rig) { r.exec(`UPDATE audit_chains SET indexed_to = signed WHERE number = 0`) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			source := storetest.SQLite(t)
+			if len(name)%3 == 0 {
+				source = storetest.Postgres(t)
+			}
+			r, _ := history(t, source)
+			equal(t, "records", r.intact().Records, 9)
+			c.tamper(r)
+			for range 2 {
+				if report := r.verify(nil); report.OK || !strings.Contains(strings.Join(report.Problems, "\n"), c.want) {
+					t.Fatalf("problems: %q, want %q", report.Problems, c.want)
+				}
+				if name == "rows removed" || name == "chain 0 removed" {
+					break
+				}
+				_, err := r.Checkpoint(r.ctx, operator) // signing afresh must not launder it
+				r.must(err)
+			}
+		})
+	}
+}
+
+func TestAnyFlippedBitIsFound(t *testing.T) {
+	t.Parallel()
+	r, _ := history(t, storetest.SQLite(t))
+	all := append(r.batches(0), r.batches(1)[1:]...)
+	rapid.Check(t, func(t *rapid.T) {
+		b := rapid.SampledFrom(all).Draw(t, "batch")
+		changed := []byte(string(b.Hash) + b.entries)
+		changed[rapid.IntRange(0, len(changed)-1).Draw(t, "byte")] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
+		r.put(stored{link{b.ID, changed[:32]}, string(changed[32:])})
+		defer r.put(b)
+		if r.verify(nil).OK {
+			t.Fatal("it still verifies")
+		}
+	})
+}
+
+func TestAChainThatDiedUnsignedCannotVanish(t *testing.T) {
+	each(t, func(t *testing.T, r *rig, _ string) {
+		r.begin(callOf("a", "refund"))
+		equal(t, "unsigned", r.intact().Unsigned, 1)
+		_, err := r.Log.close(r.ctx)
+		r.must(err)
+		r.dropChain(1)
+		equal(t, "problems", fmt.Sprint(r.verify(nil).Problems), "[chain 1 is missing]")
+	})
+}
+
+func TestOnlyAnExportedCheckpointFindsARollback(t *testing.T) {
+	each(t, func(t *testing.T, _ *rig, source string) {
+		r, point := history(t, source)
+		text, err := json.Marshal(point, jsontext.WithIndent("\t"))
+		r.must(err)
+		exported, err := ParseCheckpoint([]byte("\r\n" + strings.ReplaceAll(string(text), "\n", "\r\n")))
+		r.must(err)
+		equal(t, "it verifies", r.verify(exported).OK, true)
+
+		all := r.batches(0)
+		r.exec(`DELETE FROM audit_batches WHERE id >= $1 AND id < $2`, all[len(all)-2].ID, firstBatch(1))
+		r.exec(`UPDATE audit_chains SET signed = 0 WHERE number = 0`)
+		r.intact()
+		problems := func() string { return strings.Join(r.verify(exported).Problems, "\n") }
+		equal(t, problems(), strings.Contains(problems(), "its tail was cut"), true)
+		r.change(operator, "user.add") // the gap is filled by other records
+		equal(t, problems(), strings.Contains(problems(), "not the one in the exported checkpoint"), true)
+		exported.Heads[0].Batch--
+		equal(t, problems(), strings.Contains(problems(), "not signed by this deployment's key"), true)
+
+		_, err = ParseCheckpoint([]byte(`{"hello":1}`))
+		equal(t, "other JSON is refused", err != nil, true)
+	})
+}
+
+func TestAnIdleRecordGetsNoMoreCheckpoints(t *testing.T) {
+	each(t, func(t *testing.T, r *rig, _ string) {
+		r.call("a", "t")
+		r.change(operator, "user.add")
+		r.must(r.Log.flush(r.ctx, true))
+		r.must(r.Sweep(r.ctx, time.Now().Add(2*idleAfter)))
+		size := len(r.batches(0))
+		r.must(r.Sweep(r.ctx, time.Now().Add(4*idleAfter)))
+		equal(t, "batches", len(r.batches(0)), size)
+	})
+}
+
+func TestRetentionKeepsTheRecordVerifiable(t *testing.T) {
+	each(t, func(t *testing.T, live *rig, source string) {
+		r, old := history(t, source)
+		running := live.begin(callOf("a", "running"))
+		for range 2 * pruneChunk {
+			live.begin(callOf("b", "old"))
+		}
+		r.must(live.Log.flush(r.ctx, true))
+		r.must(r.index(r.ctx, 3, time.Now(), true))
+		r.must(r.Sweep(r.ctx, time.Now()))
+		boundary := time.Now()
+		backdated := callOf("a", "backdated")
+		backdated.Time = boundary.Add(-10 * time.Minute)
+		live.Log.Finish(live.begin(backdated), OK, time.Second)
+		live.Log.Finish(running, OK, time.Second)
+		live.call("a", "new")
+		r.change(operator, "user.enable")
+
+		r.Configure(&config.Config{Audit: config.Audit{Retention: 30 * time.Minute}})
+		r.must(r.Sweep(r.ctx, boundary.Add(30*time.Minute)))
+		equal(t, "story", r.story(), "backdated:ok new:ok")
+		equal(t, "changes", len(r.list(Filter{Kind: KindChange})), 1)
+		equal(t, "batches left of the closed chains", len(r.batches(1))+len(r.batches(2)), 0)
+		report := r.intact()
+		equal(t, "records, and pruned", fmt.Sprint(report.Records, !report.PrunedBefore.IsZero()), "3 true")
+		equal(t, "an outlived checkpoint is named", strings.Contains(fmt.Sprint(r.verify(old).Problems), "older than what retention has kept"), true)
+
+		r.must(live.Log.flush(r.ctx, true))
+		for hours := range time.Duration(3) {
+			r.must(r.Sweep(r.ctx, time.Now().Add((hours+1)*2*time.Hour)))
+			r.intact()
+		}
+		equal(t, "records once all have expired", r.intact().Records, 0)
+		live.call("a", "later")
+		equal(t, "story", r.story(), "later:ok")
+		r.intact()
+		r.exec(`DELETE FROM audit_batches WHERE id = $1`, r.batches(3)[0].ID)
+		equal(t, "removing more than retention did verifies", r.verify(nil).OK, false)
+	})
+}
+
+func TestRetentionStopsAtAForgedCheckpoint(t *testing.T) {
+	t.Parallel()
+	r, _ := history(t, storetest.SQLite(t))
+	r.forge(0, `"time":"2`, `"time":"1`)
+	r.Configure(&config.Config{Audit: config.Audit{Retention: time.Hour}})
+	equal(t, "the sweep says why", errors.Is(r.Sweep(r.ctx, time.Now()), errDamaged), true)
+	equal(t, "records", len(r.list(Filter{})), 9)
+}
