@@ -72,7 +72,7 @@ func keep(argv []string) int {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	attr := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: adoptOrphans()}
-	pid, err := syscall.ForkExec(argv[0], argv, attr)
+	pid, err := syscall.ForkExec(argv[0], argv, attr) //nolint:gosec // Running the operator's command is the keeper's job.
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "cannot run %s: %v\n", argv[0], err)
 		return 126
@@ -107,7 +107,7 @@ func reapUntil(pid int) int {
 	for {
 		var status syscall.WaitStatus
 		switch reaped, err := syscall.Wait4(-1, &status, 0, nil); {
-		case err != nil && err != syscall.EINTR: //nolint:errorlint // Wait4 returns a bare Errno.
+		case err != nil && err != syscall.EINTR:
 			return 1
 		case reaped == pid && status.Signaled():
 			return 128 + int(status.Signal())

@@ -105,7 +105,8 @@ func TestCancellationReachesTheUpstream(t *testing.T) {
 		wait := inBackground(ctx, c, tool("wait", "{}"))
 		<-began
 		cancel()
-		if err := wait(); !errors.Is(wantFailure(t, err, "cancelled", true), context.Canceled) {
+		err := wait()
+		if wantFailure(t, err, "cancelled", true); !errors.Is(err, context.Canceled) {
 			t.Errorf("%v does not wrap the context's error", err)
 		}
 		<-ended
@@ -114,7 +115,7 @@ func TestCancellationReachesTheUpstream(t *testing.T) {
 				t.Errorf("cancelled %s, want %s", got, want)
 			}
 		}
-		_, err := c.Do(ctx, tool("echo", "{}"))
+		_, err = c.Do(ctx, tool("echo", "{}"))
 		wantFailure(t, err, "cancelled", false)
 		must(t, c, tool("echo", "{}"))
 		wantCount(t, s, "tools/call", 2)

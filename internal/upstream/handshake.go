@@ -170,7 +170,7 @@ func refusalOf(err error) *wire.Error {
 // texts returns the strings of a JSON array.
 func texts(array wire.Raw) []string {
 	var out []string
-	elements, _ := wire.ParseArray(array)
+	elements, _ := wire.ParseArrayUpTo(array, 1<<16)
 	for _, element := range elements {
 		if text, ok := wire.Unquote(element); ok {
 			out = append(out, text)

@@ -93,13 +93,13 @@ func inBackground(ctx context.Context, c *Client, r *Request) func() error {
 	return func() error { return <-done }
 }
 
-func wantFailure(t *testing.T, err error, words string, sent bool) *Failure {
+func wantFailure(t *testing.T, err error, words string, sent bool) Failure {
 	t.Helper()
 	f, ok := errors.AsType[*Failure](err)
 	if !ok || !strings.Contains(f.Reason, words) || f.Sent != sent {
 		t.Fatalf("got %#v, want a failure that says %q with Sent %t", err, words, sent)
 	}
-	return f
+	return *f
 }
 
 func wantCode(t *testing.T, err error, code int) {

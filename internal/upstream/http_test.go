@@ -39,7 +39,7 @@ func TestNothingIsSentWithoutItsCredential(t *testing.T) {
 	c, s := start(t, mcptest.Options{})
 	cause := errors.New("no key, and a secret")
 	_, err := c.Do(within(t), signed(&signer{err: cause}, tool("echo", "{}")))
-	if f := wantFailure(t, err, "credential", false); !errors.Is(f, cause) || strings.Contains(f.Reason, "secret") || len(s.Requests()) > 0 {
+	if f := wantFailure(t, err, "credential", false); !errors.Is(err, cause) || strings.Contains(f.Reason, "secret") || len(s.Requests()) > 0 {
 		t.Errorf("got %v after %d requests", f, len(s.Requests()))
 	}
 }
@@ -306,7 +306,7 @@ func TestAddresses(t *testing.T) {
 	wantCount(t, s, "tools/call", 1)
 
 	_, err := dial(t, Spec{URL: public.URL, Guarded: true}).Do(within(t), tool("echo", "{}"))
-	if !errors.Is(wantFailure(t, err, "private", false), egress.ErrGuarded) || len(public.Requests()) > 0 {
+	if wantFailure(t, err, "private", false); !errors.Is(err, egress.ErrGuarded) || len(public.Requests()) > 0 {
 		t.Errorf("got %v after %d requests", err, len(public.Requests()))
 	}
 

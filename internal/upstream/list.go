@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 
 	"github.com/legate/legate/internal/wire"
 )
@@ -23,13 +24,14 @@ func (c *Client) List(ctx context.Context, r *Request, field string) ([]wire.Raw
 			return nil, err
 		}
 		// A Go server writes an empty list as null.
-		items, err := wire.ParseArray(result.Get(field))
+		items, err := wire.ParseArrayUpTo(result.Get(field), c.limits.Tools-len(all))
+		if errors.Is(err, wire.ErrTooMany) {
+			return nil, failed("the server lists more than %d %s (limits.tools_per_connection)", c.limits.Tools, field)
+		}
 		if err != nil || result.Get(field) == nil {
 			return nil, failed("the server's answer to %s has no array of %s", r.Method, field)
 		}
-		if all = append(all, items...); len(all) > c.limits.Tools {
-			return nil, failed("the server lists more than %d %s (limits.tools_per_connection)", c.limits.Tools, field)
-		}
+		all = append(all, items...)
 		// The items keep their whole page in memory.
 		for _, m := range result {
 			size += len(m.Name) + len(m.Value)

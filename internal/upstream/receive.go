@@ -11,6 +11,9 @@ import (
 // stream, in bytes. Later ones are dropped, so that other callers are not held up.
 const maxBacklog = 1 << 20
 
+// noticeOverhead is about what a parsed notification costs beyond its bytes.
+const noticeOverhead = 256
+
 type notice struct {
 	method string
 	params wire.Object
@@ -212,7 +215,7 @@ func (k *call) enqueue(n notice, size int) {
 	if k.finished || k.weight > maxBacklog {
 		return
 	}
-	k.backlog, k.weight = append(k.backlog, n), k.weight+size
+	k.backlog, k.weight = append(k.backlog, n), k.weight+size+noticeOverhead
 	if !k.pumping {
 		k.pumping = true
 		k.workers.Go(k.pump)

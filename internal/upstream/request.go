@@ -83,7 +83,7 @@ func failed(format string, args ...any) *Failure {
 // interrupted is the Failure of a request whose context ended.
 func interrupted(ctx context.Context, sent bool) *Failure {
 	reason := "the request was cancelled"
-	if ctx.Err() == context.DeadlineExceeded { //nolint:errorlint // A context returns the value itself.
+	if ctx.Err() == context.DeadlineExceeded {
 		reason = "the server did not answer in time"
 	}
 	return &Failure{Reason: reason, Sent: sent, cause: ctx.Err()}

@@ -28,7 +28,7 @@ func (s *session) openSSE(handshake context.Context, auth Authorizer, address *u
 	opening, opened := context.WithTimeout(handshake, endpointLimit)
 	defer opened()
 	defer context.AfterFunc(opening, cancel)()
-	resp, err := s.openStream(ctx, outgoing{method: http.MethodGet, address: address, auth: auth, purpose: ForSession}) //nolint:bodyclose // Closed below, or by read.
+	resp, err := s.openStream(ctx, outgoing{method: http.MethodGet, address: address, auth: auth, purpose: ForSession})
 	if err != nil {
 		if opening.Err() != nil {
 			return interrupted(opening, false)

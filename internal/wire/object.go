@@ -31,7 +31,7 @@ func ParseObject(raw Raw) (Object, error) {
 	if IsNull(raw) {
 		return nil, nil
 	}
-	s := scanner{data: raw, maxDepth: relayDepth}
+	s := scanner{data: raw, maxDepth: relayDepth, maxSplit: len(raw)}
 	if s.peek() != '{' {
 		return nil, errors.New("not a JSON object")
 	}
@@ -46,11 +46,18 @@ func ParseObject(raw Raw) (Object, error) {
 }
 
 // ParseArray splits a JSON array into elements. An absent value or null gives nil.
-func ParseArray(raw Raw) ([]Raw, error) {
+func ParseArray(raw Raw) ([]Raw, error) { return ParseArrayUpTo(raw, len(raw)) }
+
+// ErrTooMany is returned for an array with more elements than its limit.
+var ErrTooMany = errors.New("too many elements")
+
+// ParseArrayUpTo is ParseArray with a limit, since splitting an array of tiny
+// elements takes many times its size in memory.
+func ParseArrayUpTo(raw Raw, limit int) ([]Raw, error) {
 	if IsNull(raw) {
 		return nil, nil
 	}
-	s := scanner{data: raw, maxDepth: relayDepth}
+	s := scanner{data: raw, maxDepth: relayDepth, maxSplit: limit}
 	if s.peek() != '[' {
 		return nil, errors.New("not a JSON array")
 	}

@@ -10,6 +10,9 @@ import (
 	"unicode/utf8"
 )
 
+// maxParts bounds the messages of a batch, and the keys of a message, its params and its result.
+const maxParts = 4096
+
 var byteOrderMark = []byte("\uFEFF")
 
 // IsBatch reports whether data is a JSON array, whose elements SplitBatch returns.
@@ -20,7 +23,10 @@ func IsBatch(data []byte) bool {
 
 // SplitBatch returns the messages of a batch, each still to be parsed.
 func SplitBatch(data []byte) ([]Raw, *Error) {
-	messages, err := ParseArray(bytes.TrimPrefix(data, byteOrderMark))
+	messages, err := ParseArrayUpTo(bytes.TrimPrefix(data, byteOrderMark), maxParts)
+	if errors.Is(err, ErrTooMany) {
+		return nil, Errorf(CodeInvalidRequest, "the batch is past the limit of %d messages", maxParts)
+	}
 	if err != nil {
 		return nil, unreadable(err)
 	}
@@ -38,7 +44,7 @@ func ParseClient(data []byte, maxDepth int) (Message, *Error) {
 	if !utf8.Valid(data) {
 		return Message{}, Errorf(CodeParse, "the message is not valid UTF-8")
 	}
-	s := scanner{data: bytes.TrimPrefix(data, byteOrderMark), maxDepth: maxDepth, strict: true}
+	s := scanner{data: bytes.TrimPrefix(data, byteOrderMark), maxDepth: maxDepth, maxSplit: maxParts, strict: true}
 	var e envelope
 	var refusal *Error
 	if err := e.read(&s); err != nil {
@@ -59,7 +65,7 @@ func ParseClient(data []byte, maxDepth int) (Message, *Error) {
 // relayed. With an error, the message holds only its ID and Method, if those
 // could be read.
 func ParseUpstream(data []byte) (Message, error) {
-	s := scanner{data: bytes.TrimPrefix(data, byteOrderMark), maxDepth: relayDepth}
+	s := scanner{data: bytes.TrimPrefix(data, byteOrderMark), maxDepth: relayDepth, maxSplit: maxParts}
 	var e envelope
 	err := e.read(&s)
 	if IsNull(e.ID) {
@@ -75,13 +81,16 @@ func ParseUpstream(data []byte) (Message, error) {
 }
 
 func unreadable(err error) *Error {
-	if _, deep := errors.AsType[tooDeep](err); deep || errors.Is(err, errNotObject) {
+	if _, deep := errors.AsType[tooDeep](err); deep || errors.Is(err, errNotObject) || errors.Is(err, errTooManyKeys) {
 		return Errorf(CodeInvalidRequest, "%v", err)
 	}
 	return Errorf(CodeParse, "%v", err)
 }
 
-var errNotObject = errors.New("a JSON-RPC message must be an object")
+var (
+	errNotObject   = errors.New("a JSON-RPC message must be an object")
+	errTooManyKeys = fmt.Errorf("the message, its params or its result is past the limit of %d keys", maxParts)
+)
 
 // envelope is a message and what else its checks need to know.
 type envelope struct {
@@ -135,7 +144,9 @@ func (e *envelope) readMember(s *scanner, name string) error {
 	case "error":
 		e.failure = value
 	default:
-		e.others = append(e.others, Member{Name: name})
+		if e.others = append(e.others, Member{Name: name}); len(e.others) > maxParts {
+			return errTooManyKeys
+		}
 	}
 	return nil
 }

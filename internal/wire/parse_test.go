@@ -69,6 +69,7 @@ func TestClientRefusals(t *testing.T) {
 		{call(`{"name\u0000x":"b"}`), CodeInvalidRequest, "1", "mistaken"},
 		{call(`{"ref":{"URI":"b"}}`), CodeInvalidRequest, "1", "mistaken"},
 		{call(`{"_meta":{"ProgressToken":1}}`), CodeInvalidRequest, "1", "mistaken"},
+		{call(`{` + strings.Repeat(`"":1,`, maxParts) + `"":1}`), CodeInvalidRequest, "1", "limit of 4096 keys"},
 		{call(`{"_meta":[]}`), CodeInvalidRequest, "1", "_meta must"},
 		{call(`{"a":` + strings.Repeat("[", 1<<20)), CodeInvalidRequest, "1", "limit of 256"},
 	} {
@@ -94,7 +95,7 @@ func TestBatches(t *testing.T) {
 	if messages, refusal := SplitBatch(text); !IsBatch(text) || refusal != nil || fmt.Sprintf("%s", messages) != `[{"a":1,"a":2} 7]` {
 		t.Errorf("got %s, %v", messages, refusal)
 	}
-	for text, code := range map[string]int{`[]`: CodeInvalidRequest, `[{},`: CodeParse} {
+	for text, code := range map[string]int{`[]`: CodeInvalidRequest, `[{},`: CodeParse, "[" + strings.Repeat("1,", maxParts) + "1]": CodeInvalidRequest} {
 		if _, refusal := SplitBatch([]byte(text)); refusal == nil || refusal.Code != code {
 			t.Errorf("%s gave %v", text, refusal)
 		}

@@ -17,6 +17,7 @@ type scanner struct {
 	data     []byte
 	pos      int
 	maxDepth int
+	maxSplit int   // of the members or elements that one container is split into
 	strict   bool  // look for duplicate names
 	refusal  error // the first duplicate; scanning goes on, to find the message's id
 }
@@ -92,10 +93,14 @@ func (s *scanner) value(depth int) (Raw, error) {
 func (s *scanner) object(depth int, into *Object) error {
 	return s.members(depth, func(name Raw) error {
 		value, err := s.value(depth)
-		if into != nil && err == nil {
-			*into = append(*into, Member{memberName(name), value})
+		if into == nil || err != nil {
+			return err
 		}
-		return err
+		if len(*into) >= s.maxSplit {
+			return errTooManyKeys
+		}
+		*into = append(*into, Member{memberName(name), value})
+		return nil
 	})
 }
 
@@ -149,6 +154,9 @@ func (s *scanner) array(depth int, into *[]Raw) error {
 			return err
 		}
 		if into != nil {
+			if len(*into) >= s.maxSplit {
+				return ErrTooMany
+			}
 			*into = append(*into, value)
 		}
 		if s.take(']') {
