@@ -24,7 +24,9 @@ func (c *accountListCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	list := func(page store.Page) (store.List[account.Account], error) { return l.Accounts.On(op, c.Connection, page) }
+	list := func(page store.Page) (store.List[account.Account], error) {
+		return l.Accounts.On(op, c.Connection, page)
+	}
 	return printPages(e, c.output, list, "PERSON\tMETHOD\tSTATUS\tSCOPES\tCONNECTED", func(a account.Account) []string {
 		if a.Shared {
 			a.Email = "(shared)"

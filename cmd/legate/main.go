@@ -18,6 +18,7 @@ import (
 type commandLine struct {
 	Globals globals `embed:""`
 
+	Demo   demoCmd   `cmd:"" group:"Start" help:"Run a working gateway on loopback, with no set-up."`
 	Import importCmd `cmd:"" group:"Start" help:"Turn an MCP client's list of servers into configuration."`
 	Init   initCmd   `cmd:"" group:"Start" help:"Make the keys and a first owner."`
 	Serve  serveCmd  `cmd:"" group:"Start" help:"Serve the gateway."`
