@@ -4,12 +4,14 @@ package demo
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/oauth2"
 
@@ -77,9 +79,9 @@ func clock() http.Handler {
 
 // Tour is what the demo's first calls brought.
 type Tour struct {
-	Token    string // of the pairing that made them
-	Verified any    // the tokens' claims, as the workspace server verified them
-	SignIn   string // the owner's one-time link
+	Token    string         // of the pairing that made them
+	Verified jsontext.Value // the tokens' claims, as the workspace server verified them
+	SignIn   string         // the owner's one-time link
 }
 
 // Take pairs an agent for the owner and makes two calls through the running
@@ -103,8 +105,9 @@ func Take(ctx context.Context, l *core.Legate) (*Tour, error) {
 	if err != nil {
 		return nil, fmt.Errorf("call whoami: %w", err)
 	}
-	if who.IsError {
-		return nil, fmt.Errorf("call whoami: %v", who.StructuredContent)
+	verified, err := json.Marshal(who.StructuredContent)
+	if err != nil || who.IsError {
+		return nil, errors.Join(fmt.Errorf("call whoami: %s", verified), err)
 	}
 	publication := struct {
 		DocumentID int    `json:"documentId"`
@@ -118,5 +121,5 @@ func Take(ctx context.Context, l *core.Legate) (*Tour, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Tour{Token: paired.Token, Verified: who.StructuredContent, SignIn: link.URL}, nil
+	return &Tour{Token: paired.Token, Verified: verified, SignIn: link.URL}, nil
 }
