@@ -1,5 +1,7 @@
 package config
 
+import "github.com/legate/legate/internal/caller"
+
 // Scratch returns a copy for a temporary Legate, which touches neither the real
 // database nor the real keys. With serversOnly, it also leaves out whatever may
 // name people and places that only the real database knows.
@@ -13,7 +15,7 @@ func (c *Config) Scratch(serversOnly bool) *Config {
 		scratch.Directory, scratch.Organizations, scratch.Policies, scratch.Webhooks = Directory{}, nil, nil, nil
 		scratch.Servers = map[string]Server{}
 		for name, server := range c.Servers {
-			server.Placement = Placement{}
+			server.Placement = Placement{Level: caller.LevelOrganization}
 			scratch.Servers[name] = server
 		}
 	}
