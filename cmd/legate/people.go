@@ -1,12 +1,14 @@
 package main
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/signin"
 	"github.com/legate/legate/internal/store"
 )
@@ -155,10 +157,24 @@ func (c *userSignOutCmd) Run(e *env) error {
 
 type userDisableCmd struct{ personArg }
 
+// Run is the emergency stop, so it goes ahead though the file cannot be put in
+// force, as when the last owner has just been taken out of it.
 func (c *userDisableCmd) Run(e *env) error {
-	return c.change(e, "is disabled", func(l *core.Legate, op *caller.Caller) error {
-		return failure(l.Directory.Disable(e.ctx, op, c.Email))
-	})
+	_, _, err := e.open()
+	if e.legate != nil && errors.Is(err, fault.Invalid) {
+		e.notef("warning: the file is not in force: %v", err)
+	} else if err != nil {
+		return err
+	}
+	dir := e.legate.Directory
+	p, err := dir.FindAnyone(e.ctx, e.legate.DB, c.Email)
+	if err == nil {
+		_, err = dir.Disable(e.ctx, caller.Operator(p.Org), p.ID)
+	}
+	if err == nil {
+		e.printf("%s is disabled", p.Email)
+	}
+	return err
 }
 
 type userEnableCmd struct{ personArg }

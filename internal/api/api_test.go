@@ -105,7 +105,8 @@ func TestEveryOperationTakesOnlyItsOwnCredentials(t *testing.T) {
 			route := strings.ToUpper(method) + " " + regexp.MustCompile(`{[^}]*}`).ReplaceAllString(path, "x")
 			e.refuses(route, e.send(caller.PrefixAgent+"pany", route, "{}"), http.StatusForbidden, "agent_token_not_allowed")
 			if operation.Security == nil {
-				if !strings.HasPrefix(path, "/api/sign-in") {
+				// Any other must authenticate by itself, as the OAuth callback does.
+				if !strings.HasPrefix(path, "/api/sign-in") && e.send("", route, "{}").Code != http.StatusUnauthorized {
 					t.Errorf("%s is public", route)
 				}
 				continue

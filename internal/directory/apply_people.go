@@ -138,5 +138,5 @@ func (a *applier) keepAnOwner(ctx context.Context, before []*Person) error {
 	if err != nil || slices.ContainsFunc(owners, (*Person).activeOwner) {
 		return err
 	}
-	return a.at(fault.Conflict.Errorf("%s is the last owner: keep them in the file with role: owner, or declare another owner", before[i].Email), "users")
+	return a.at(fault.Conflict.Errorf("%s is the last owner: declare another owner, or stop them with `legate user disable`", before[i].Email), "users")
 }

@@ -1,0 +1,195 @@
+package e2e_test
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/legatetest"
+	"github.com/legate/legate/internal/mcptest"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/store/storetest"
+)
+
+func answersWith(t *testing.T, status int, words string, reply legatetest.Reply) {
+	t.Helper()
+	if reply.Status != status || !strings.Contains(reply.Body, words) {
+		t.Errorf("got %v, want %d and %q", reply, status, words)
+	}
+}
+
+func TestStoppingAPersonHoldsOnTheNextCallOnEveryReplica(t *testing.T) {
+	t.Parallel()
+	crm := mcptest.Start(t, mcptest.Options{})
+	l := legatetest.Start(t, legatetest.Users+fmt.Sprintf("database: %q\nservers: {crm: {url: %q, review: first_seen}}", storetest.Postgres(t), crm.URL))
+	replica, ownerKey := l.Replica(), l.Key(legatetest.Owner)
+
+	stops := func(email string, stop func()) {
+		t.Helper()
+		agent, key := replica.Client(l.Token(email)), l.Key(email)
+		agent.MustCall("crm__echo", "{}")
+		calls := len(crm.Calls())
+		stop()
+		answersWith(t, http.StatusUnauthorized, "", agent.Call("crm__echo", "{}"))
+		answersWith(t, http.StatusUnauthorized, "unauthenticated", replica.API(key, "GET /api/people/me", ""))
+		if len(crm.Calls()) != calls {
+			t.Errorf("a call for %s reached the server", email)
+		}
+	}
+	stops(legatetest.Member, func() { l.MustAPI(l.Key(legatetest.Member), "POST /api/people/me/sign-out", "") })
+	stops(legatetest.Member, func() { l.MustAPI(ownerKey, "POST /api/people/"+legatetest.Member+"/disable", "") })
+
+	l.Run("user", "add", "temp@example.com", "--role", "admin")
+	demoted := l.Key("temp@example.com")
+	replica.MustAPI(demoted, "GET /api/people", "")
+	l.MustAPI(ownerKey, "PATCH /api/people/temp@example.com", `{"role": "member"}`)
+	answersWith(t, http.StatusForbidden, "owner or admin", replica.API(demoted, "GET /api/people", ""))
+	stops("temp@example.com", func() { l.Run("user", "remove", "temp@example.com") })
+
+	// The only owner, whom the file declares: nobody but the operator can, and it outlasts a restart.
+	answersWith(t, http.StatusConflict, "last owner", l.API(ownerKey, "POST /api/people/me/disable", ""))
+	answersWith(t, http.StatusForbidden, "only an owner", l.API(l.Key(legatetest.Admin), "POST /api/people/"+legatetest.Owner+"/disable", ""))
+	stops(legatetest.Owner, func() { l.Run("user", "disable", "OWNER@example.com") })
+	l.Stop()
+	l.Serve()
+	l.Fails("disabled", "key", "create", "--user", legatetest.Owner)
+	l.Run("user", "enable", legatetest.Owner)
+	l.MustAPI(l.Key(legatetest.Owner), "GET /api/people", "")
+	answersWith(t, http.StatusUnauthorized, "", l.API(ownerKey, "GET /api/people", ""))
+}
+
+func TestTheLastOwnerLeavesTheFileOnlyOnceDisabled(t *testing.T) {
+	t.Parallel()
+	l := legatetest.New(t, legatetest.Users)
+	l.Run("user", "list")
+	l.Rewrite("users: [{email: member@example.com}]")
+	l.Fails("legate.yaml:1: users: owner@example.com is the last owner", "user", "list")
+	l.Run("user", "disable", legatetest.Owner)
+	if list := l.Run("user", "list", "--status", "active"); strings.Count(list, "@") != 1 || !strings.Contains(list, legatetest.Member) {
+		t.Errorf("the active people are:\n%s", list)
+	}
+}
+
+func TestMembershipDecidesWhatAnAgentReaches(t *testing.T) {
+	t.Parallel()
+	ledger := mcptest.Start(t, mcptest.Options{})
+	l := legatetest.Start(t, legatetest.Users+fmt.Sprintf("teams: [{name: finance}]\nservers: {ledger: {url: %q, review: first_seen, level: team, place: finance}}", ledger.URL))
+	key := l.Key(legatetest.Admin)
+	l.MustAPI(key, "PUT /api/teams/finance/members/"+legatetest.Member, "")
+	agent := l.Client(l.Token(legatetest.Member))
+	agent.MustCall("ledger__echo", "{}")
+	l.Run("team", "leave", "Finance", legatetest.Member)
+	if reply := agent.Call("ledger__echo", "{}"); !reply.Unknown() || len(ledger.Calls()) != 1 {
+		t.Errorf("after leaving the team: %v, and the server had %d calls", reply, len(ledger.Calls()))
+	}
+	answersWith(t, http.StatusForbidden, "agent_token_not_allowed", l.API(agent.Token, "GET /api/people/me", ""))
+}
+
+func TestFromInitToAnInvitedColleague(t *testing.T) {
+	t.Parallel()
+	const password = "correct horse battery"
+	l := legatetest.New(t, "")
+	linkIn := regexp.MustCompile(regexp.QuoteMeta(l.URL) + `/signin/link\?token=([\w-]+)`).FindStringSubmatch
+	link := linkIn(l.Run("init", "--owner", legatetest.Owner))
+	l.Serve()
+	cookie := ""
+	browse := func(request, body string) legatetest.Reply {
+		method, path, _ := strings.Cut(request, " ")
+		reply := legatetest.Fetch(t.Context(), method, l.URL+path, "", http.Header{"Cookie": {cookie}}, body)
+		if set := reply.Header.Get("Set-Cookie"); set != "" {
+			cookie, _, _ = strings.Cut(set, ";")
+		}
+		return reply
+	}
+	spend := func(token string) legatetest.Reply {
+		return browse("POST /api/sign-in/link", fmt.Sprintf(`{"token": %q, "password": %q}`, token, password))
+	}
+	signIn := func(email, password string) legatetest.Reply {
+		return browse("POST /api/sign-in/password", fmt.Sprintf(`{"email": %q, "password": %q}`, email, password))
+	}
+	browse("GET "+strings.TrimPrefix(link[0], l.URL), "") // as a preview would
+	answersWith(t, http.StatusUnauthorized, "", browse("GET /api/people/me", ""))
+	answersWith(t, http.StatusNoContent, "", spend(link[1]))
+	answersWith(t, http.StatusNotFound, "has been used", spend(link[1]))
+	answersWith(t, http.StatusOK, `"role":"owner"`, browse("GET /api/people/me", ""))
+	answersWith(t, http.StatusOK, `"current":true`, browse("GET /api/sessions", ""))
+	answersWith(t, http.StatusCreated, `"key":"lgk1_`, browse("POST /api/api-keys", `{"name": "ci"}`))
+
+	invitation := linkIn(browse("POST /api/people", `{"email": "new@example.com"}`).Body)
+	answersWith(t, http.StatusNoContent, "", browse("POST /api/sign-out", ""))
+	answersWith(t, http.StatusUnauthorized, "", browse("GET /api/people/me", ""))
+	answersWith(t, http.StatusNoContent, "", spend(invitation[1]))
+	answersWith(t, http.StatusNoContent, "", browse("PUT /api/password", fmt.Sprintf(`{"current": %q, "password": "a different phrase"}`, password)))
+	answersWith(t, http.StatusNoContent, "", signIn("New@example.com", "a different phrase"))
+	answersWith(t, http.StatusOK, `"hasPassword":true`, browse("GET /api/people/me/sign-in", ""))
+	for range 5 {
+		answersWith(t, http.StatusUnauthorized, "wrong", signIn(legatetest.Owner, "a guess"))
+	}
+	answersWith(t, http.StatusTooManyRequests, "too many", signIn(legatetest.Owner, password))
+
+	record := l.Run("audit", "list", "--json")
+	for _, action := range []string{"user.create", "link.create", "password.set", "session.start", "session.end", "key.create"} {
+		if !strings.Contains(record, action) {
+			t.Errorf("the audit log has no %s", action)
+		}
+	}
+	for _, secret := range []string{password, link[1], invitation[1], cookie[len("legate_session="):]} {
+		if strings.Contains(record+l.Log(), secret) {
+			t.Errorf("%q was recorded or logged", secret)
+		}
+	}
+}
+
+func TestPlacesThroughCommandsAndTheAPI(t *testing.T) {
+	t.Parallel()
+	l := legatetest.Start(t, legatetest.Users)
+	key := l.Key(legatetest.Admin)
+	run := func(line string) string { return l.Run(strings.Fields(line)...) }
+	shows := func(line, pattern string) {
+		t.Helper()
+		if out := run(line); !regexp.MustCompile(pattern).MatchString(out) {
+			t.Errorf("legate %s does not show %q:\n%s", line, pattern, out)
+		}
+	}
+	run("project create shop")
+	run("team create sales --in shop")
+	l.MustAPI(key, "POST /api/channels", `{"name": "leads", "parent": "sales"}`)
+	run("channel join sales/leads " + legatetest.Member)
+	shows("user list --team sales", `member@example.com +- +member +active +sales`)
+	shows("project list", `shop +default +1 +active`)
+	answersWith(t, http.StatusOK, `"members":1`, l.API(key, "GET /api/channels/sales%2Fleads", ""))
+	answersWith(t, http.StatusConflict, "still holds", l.API(key, "DELETE /api/teams/sales", ""))
+	run("channel set leads --name deals --disabled")
+	shows("channel list", `deals +sales +0 +disabled`)
+	run("channel set deals --enabled")
+	l.MustAPI(key, "DELETE /api/channels/deals/members/"+legatetest.Member, "")
+	shows("channel list", `deals +sales +0 +active`)
+	run("channel remove deals")
+	shows("channel list --json", `^\[\]$`)
+
+	run("agent create helper")
+	run("agent set helper --disabled")
+	answersWith(t, http.StatusOK, `"active":false`, l.API(key, "GET /api/agents/helper", ""))
+	l.MustAPI(key, "PATCH /api/agents/helper", `{"active": true, "description": "Helps"}`)
+	shows("agent list", `helper +active +agt_\w+ +Helps`)
+	l.Fails("say what to change", "agent", "set", "helper")
+	l.Fails("configuration file", "user", "set", legatetest.Member, "--role", "admin")
+
+	run("org create other")
+	shows("user add boss@other.example --role owner --org other", `^http://\S+/signin/link\?token=\S+$`)
+	outsider := l.Key("boss@other.example")
+	answersWith(t, http.StatusNotFound, "", l.API(outsider, "GET /api/teams/"+l.MustAPI(key, "GET /api/teams/sales", "").Text("id"), ""))
+	answersWith(t, http.StatusNotFound, "", l.API(outsider, "POST /api/people/"+legatetest.Member+"/link", ""))
+	if people := legatetest.Decode[store.List[directory.Person]](t, l.MustAPI(outsider, "GET /api/people", "").Raw()); len(people.Items) != 1 {
+		t.Errorf("another organization sees %v", people)
+	}
+	run("org set other --no-pairing")
+	answersWith(t, http.StatusOK, `"pairingEnabled":false`, l.API(outsider, "GET /api/organization", ""))
+	shows("org list", `default +true +active`)
+
+	run("key revoke " + regexp.MustCompile(`key_\w+`).FindString(run("key list --user "+legatetest.Admin)))
+	answersWith(t, http.StatusUnauthorized, "", l.API(key, "GET /api/people/me", ""))
+}
