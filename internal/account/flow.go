@@ -88,7 +88,7 @@ func (s *Service) authorization(ctx context.Context, c *caller.Caller, conn *cat
 		return nil, err
 	}
 	scopes := scopesOr(conn, server.Scopes)
-	if a := s.held(conn, c.Person); a != nil {
+	if a := s.held(conn, c.Person); a != nil && len(a.wanted) > 0 {
 		scopes = provider.Union(scopes, a.scopes, a.wanted)
 	}
 	return server.Authorize(client, s.redirectURI(), scopes), nil

@@ -171,7 +171,7 @@ func (s *Service) save(ctx context.Context, conn *catalog.Connection, a *account
 }
 
 // expire erases tokens that can never work again, and returns the error that
-// says so. The row stays, so the person sees what happened and keeps their scopes.
+// says so. The row stays, so the person sees what happened.
 func (s *Service) expire(ctx context.Context, conn *catalog.Connection, a *account, clientLost bool) error {
 	err := s.db.Write(ctx, func(tx *store.Tx) error {
 		if n, err := tx.Exec(ctx, `UPDATE accounts SET secret_ref = '' WHERE id = $1 AND secret_ref <> ''`, a.id); err != nil || n == 0 {
