@@ -100,12 +100,19 @@ func TestOAuthOverEveryHTTPTransport(t *testing.T) {
 }
 
 func TestReplicasShareAnOAuthFlowAndOneRefresh(t *testing.T) {
-	p := providertest.New(t, providertest.Options{ExpiresIn: 1, OnToken: func() { time.Sleep(50 * time.Millisecond) }})
+	p := providertest.New(t, providertest.Options{ExpiresIn: 1})
+	p.Set(func(o *providertest.Options) {
+		o.OnToken = func() {
+			if p.Count("authorization_code") > 0 { // refreshes are slow, and give lasting tokens
+				p.Set(func(o *providertest.Options) { o.ExpiresIn = 3600 })
+				time.Sleep(50 * time.Millisecond)
+			}
+		}
+	})
 	upstream := oauthUpstream(t, p, modernUpstream)
 	a := legatetest.Start(t, accountsBase+oauthServerFile(upstream)+"database: "+storetest.Postgres(t))
 	b, member := a.Replica(), newAccountHolder(t, a, legatetest.Member)
 	member.finish(b, member.consent(a, "wiki"))
-	p.Set(func(o *providertest.Options) { o.ExpiresIn = 3600 })
 	time.Sleep(time.Second)
 	for round := 1; round <= 2; round++ { // first the token has expired, then the server refuses it
 		var wg sync.WaitGroup

@@ -81,6 +81,8 @@ type Service struct {
 	publicURL, metadataURL string
 
 	renewals singleflight.Group // by account id
+	renewing sync.RWMutex       // read-held by each renewal; guards closed
+	closed   bool
 
 	mu     sync.RWMutex
 	byID   map[string]*account

@@ -272,7 +272,7 @@ func TestStepUpAsksForAllScopesOnce(t *testing.T) {
 		t.Errorf("another person was asked for %v", got)
 	}
 	never.Store(true)
-	if err := r.fails(r.member, "403"); strings.Contains(err.Error(), "connect") || p.Count("refresh_token") != 0 {
+	if err := only(r.call(t.Context(), r.member)); fmt.Sprint(err) != "403 Forbidden" || p.Count("refresh_token") != 0 {
 		t.Errorf("got %v", err)
 	}
 }

@@ -20,6 +20,7 @@ import (
 
 const (
 	maxEarly   = time.Minute      // how long before it expires a token is renewed, at most
+	earlyWait  = time.Second      // how long a call with a good token waits for the next
 	retryAfter = 10 * time.Second // between early renewals that fail
 	leasePoll  = 20 * time.Millisecond
 
@@ -58,33 +59,53 @@ func (v *secret) unasked(conn *catalog.Connection) bool {
 }
 
 // renew returns a secret newer than old, obtained once for all who wait on it in
-// every process. Unless the server rejected old, old serves until it expires if that fails.
+// every process. If that fails or is slow, old serves until it expires, unless the server rejected it.
 func (s *Service) renew(ctx context.Context, conn *catalog.Connection, a *account, old *secret, rejected bool) (*secret, error) {
 	// A provider that rotates refresh tokens answers once, so the renewal outlives a caller who leaves.
 	result := s.renewals.DoChan(a.id, func() (any, error) { return s.renewShared(context.WithoutCancel(ctx), conn, a, old) })
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case r := <-result:
-		if r.Err == nil {
-			return r.Val.(*secret), nil
+	serves := func() bool { return !rejected && !old.unasked(conn) && s.postpone(a, old) }
+	for slow := time.After(earlyWait); ; {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-slow:
+			if serves() {
+				return old, nil
+			}
+		case r := <-result:
+			if r.Err == nil {
+				return r.Val.(*secret), nil
+			}
+			if _, final := errors.AsType[*ConnectError](r.Err); !final && serves() {
+				return old, nil
+			}
+			return nil, r.Err
 		}
-		_, final := errors.AsType[*ConnectError](r.Err)
-		if now := s.now(); !final && !rejected && !old.unasked(conn) && now.Before(old.Expires) {
-			later := *old
-			later.Due = slices.MinFunc([]time.Time{now.Add(retryAfter), old.Expires}, time.Time.Compare)
-			a.secret.CompareAndSwap(old, &later)
-			return old, nil
-		}
-		return nil, r.Err
 	}
+}
+
+// postpone puts off the next attempt to renew old, and reports false if it has expired.
+func (s *Service) postpone(a *account, old *secret) bool {
+	now, later := s.now(), *old
+	later.Due = now.Add(min(retryAfter, old.Expires.Sub(now)))
+	a.secret.CompareAndSwap(old, &later)
+	return now.Before(old.Expires)
+}
+
+// Close waits until the tokens that providers are issuing have been stored, and lets no further renewal begin.
+func (s *Service) Close() {
+	s.renewing.Lock()
+	defer s.renewing.Unlock()
+	s.closed = true
 }
 
 // renewShared takes the account's lease, or waits for the renewal of whoever has it.
 func (s *Service) renewShared(ctx context.Context, conn *catalog.Connection, a *account, old *secret) (*secret, error) {
 	ctx, cancel := context.WithTimeout(ctx, leaseLife+renewLimit) // the holder may have died
 	defer cancel()
-	for pause := leasePoll; ; pause = min(2*pause, 25*leasePoll) {
+	s.renewing.RLock()
+	defer s.renewing.RUnlock()
+	for pause := leasePoll; !s.closed; pause = min(2*pause, 25*leasePoll) {
 		release, err := s.db.Lease(ctx, "account "+a.id, leaseLife)
 		if err != nil {
 			return nil, err
@@ -93,8 +114,11 @@ func (s *Service) renewShared(ctx context.Context, conn *catalog.Connection, a *
 			defer release()
 			return s.renewAlone(ctx, conn, a, old)
 		}
+		s.renewing.RUnlock() // Close need not wait for another process
 		time.Sleep(pause)
+		s.renewing.RLock()
 	}
+	return nil, fault.Unavailable.Errorf("Legate is shutting down")
 }
 
 // renewAlone runs under the lease.

@@ -64,9 +64,10 @@ func TestAReplyWithoutARefreshTokenKeepsTheOldOne(t *testing.T) {
 	}
 }
 
-func TestARefreshOutlivesACallerWhoLeaves(t *testing.T) {
+func TestARefreshOutlivesItsCallerAndIsStoredBeforeClosing(t *testing.T) {
 	p, file := withOAuth(t, hourly, discovered)
-	r := start(t, storetest.SQLite(t), file)
+	source := storetest.SQLite(t)
+	r := start(t, source, file)
 	r.connect(r.member)
 	r.advance(time.Hour)
 	ctx, leave := context.WithCancel(t.Context())
@@ -74,8 +75,27 @@ func TestARefreshOutlivesACallerWhoLeaves(t *testing.T) {
 	p.Set(func(o *providertest.Options) { o.OnToken = func() { leave(); <-left } })
 	_, err := r.call(ctx, r.member)
 	close(left)
-	if r.works(r.member); !errors.Is(err, context.Canceled) || p.Count("refresh_token") != 1 {
+	r.Close()
+	must(0, r.db.Close())
+	next := start(t, source, file)
+	next.advance(time.Hour)
+	if next.works(r.member); !errors.Is(err, context.Canceled) || p.Count("refresh_token") != 1 {
 		t.Errorf("got %v and %d refreshes", err, p.Count("refresh_token"))
+	}
+}
+
+func TestACallWithAGoodTokenDoesNotWaitForAStalledProvider(t *testing.T) {
+	p, file := withOAuth(t, hourly, discovered)
+	r := start(t, storetest.SQLite(t), file)
+	r.connect(r.member)
+	old, stall := r.works(r.member).Get("Authorization"), make(chan struct{})
+	p.Set(func(o *providertest.Options) { o.OnToken = func() { <-stall } })
+	r.advance(time.Hour - 59*time.Second)
+	during := r.works(r.member).Get("Authorization")
+	close(stall)
+	r.advance(time.Minute)
+	if after := r.works(r.member).Get("Authorization"); during != old || after == old || p.Count("refresh_token") != 1 {
+		t.Errorf("sent %s, %s and %s, with %d refreshes", old, during, after, p.Count("refresh_token"))
 	}
 }
 
@@ -90,7 +110,8 @@ func TestAProviderThatIsDownCostsNobodyTheirAccount(t *testing.T) {
 		t.Errorf("%d early refreshes", p.Count("refresh_token"))
 	}
 	r.advance(time.Minute)
-	err := r.fails(r.member, "HTTP 503, temporarily_unavailable")
+	err := only(r.call(t.Context(), r.member))
+	refused(t, err, "HTTP 503, temporarily_unavailable")
 	for _, secret := range p.Secrets() {
 		if strings.Contains(err.Error(), url.QueryEscape(secret)) {
 			t.Errorf("the error holds a secret: %v", err)
@@ -113,7 +134,7 @@ func TestAnEndedGrantMustBeGivenAgain(t *testing.T) {
 			r.connect(r.member)
 			p.Forget("refresh")
 			r.advance(time.Hour)
-			if _, ok := errors.AsType[*account.ConnectError](r.fails(r.member, "has expired")); !ok {
+			if _, ok := errors.AsType[*account.ConnectError](only(r.call(t.Context(), r.member))); !ok {
 				t.Error("no link was offered")
 			}
 			r.fails(r.member, "no account")

@@ -157,11 +157,9 @@ func (r *replica) works(c *caller.Caller) http.Header {
 	return h
 }
 
-func (r *replica) fails(c *caller.Caller, want string) error {
+func (r *replica) fails(c *caller.Caller, want string) {
 	r.t.Helper()
-	_, err := r.call(r.t.Context(), c)
-	refused(r.t, err, want)
-	return err
+	refused(r.t, only(r.call(r.t.Context(), c)), want)
 }
 
 // begin starts OAuth as c, consents, and returns the query that the browser comes back with.
