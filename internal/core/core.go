@@ -145,6 +145,7 @@ const closeTimeout = 10 * time.Second
 // Close ends upstream sessions and children, writes what the record still holds, and closes the database.
 func (l *Legate) Close() error {
 	l.Gateway.Close()
+	l.Accounts.Close()
 	l.Egress.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
