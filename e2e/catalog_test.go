@@ -1,4 +1,4 @@
-package e2e
+package e2e_test
 
 import (
 	"cmp"
@@ -107,7 +107,7 @@ func TestConnectionsReachTheirLevelAndNoFurther(t *testing.T) {
 	member.MustCall("channel__t", "")
 	other.MustCall("books__t", "")
 	for _, request := range []string{"GET /api/mcp/instances", "GET /api/apps", "GET /api/mcp/tools"} {
-		if body := s.API(s.other, request, "").Body; !strings.Contains(body, `"books"`) || strings.Contains(body, "team") || strings.Contains(body, legatetest.Member) {
+		if body := s.API(s.other, request, "").Body; !strings.Contains(body, `"books"`) || strings.Contains(body, `"team"`) || strings.Contains(body, legatetest.Member) {
 			t.Errorf("%s shows a member %s", request, body)
 		}
 	}
@@ -177,7 +177,7 @@ func TestReviewingTheFilesServersFromTheCommandLine(t *testing.T) {
 		Handlers: map[string]mcptest.Handler{"prompts/list": mcptest.Answer(`{"prompts":[{"name":"greet"}]}`)},
 	})
 	const name = "twenty-letters-long0"
-	l := legatetest.New(t, legatetest.Users+fmt.Sprintf("servers: {%s: {command: %q, args: [%q]}}", name, server.Command, strings.Join(server.Args, `","`)))
+	l := legatetest.New(t, legatetest.Users+fmt.Sprintf("servers: {%s: {command: %q, args: [\"%s\"]}}", name, server.Command, strings.Join(server.Args, `","`)))
 	l.Fails("run legate tools sync", "tools", "approve", name)
 	if out := l.Run("tools", "sync"); !strings.Contains(out, "left out the tool bad: its description is not a string") || !strings.Contains(out, "7 waiting") {
 		t.Error(out)

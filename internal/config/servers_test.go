@@ -77,6 +77,8 @@ func TestServerMistakes(t *testing.T) {
 		{child + `identity: {format: plain, carrier: meta}}`, "plain can travel only"},
 		{child + `identity: {format: plain, alg: RS256}}`, "applies only to the format jwt"},
 		{child + `identity: {key_id: k}}`, "private_key is missing"},
+		{child + `identity: {private_key: ""}}`, "private_key: is empty"},
+		{remote + `auth: {method: bearer, secret: ""}}`, "auth.secret: is empty"},
 		{child + `identity: {ttl: 48h}}`, "between 1s and 1h"},
 		{child + `scopes: [{name: "a b", description: x, tools: [t]}]}`, "scopes[0].name: must be"},
 		{child + `scopes: [{name: s, tools: [t]}]}`, "description: is needed"},
