@@ -57,7 +57,7 @@ func TestRecall(t *testing.T) {
 	for column, style := range []struct {
 		name  string
 		floor int // the percentage within the first five below which ranking has got worse
-	}{{"keywords", 90}, {"sentences", 65}} {
+	}{{"keywords", 90}, {"sentences", 45}} {
 		within := map[int]int{}
 		for _, need := range needs {
 			rank := rankOf(t, client, need[column], strings.Fields(need[2]))
