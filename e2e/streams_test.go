@@ -1,0 +1,132 @@
+package e2e_test
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/legate/legate/internal/legatetest"
+	"github.com/legate/legate/internal/mcptest"
+	"github.com/legate/legate/internal/need"
+	"github.com/legate/legate/internal/wire"
+)
+
+// peakMiB returns the most memory that the server has had resident.
+func peakMiB(t *testing.T, l *legatetest.Legate) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", l.PID()))
+	if err != nil {
+		need.Missing(t, "Linux's /proc")
+	}
+	kib, _ := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1])
+	return kib >> 10
+}
+
+// unreadStream makes a modern request on a connection of its own, and reads only the reply's header.
+func unreadStream(t *testing.T, l *legatetest.Legate, token, method, name, members string) *http.Response {
+	t.Helper()
+	body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{%s,"_meta":{"progressToken":1,%q:%q,%q:{}}}}`,
+		method, members, wire.MetaVersion, wire.ModernVersion, wire.MetaCapabilities)
+	request, _ := http.NewRequest(http.MethodPost, l.URL+"/mcp", strings.NewReader(body))
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+		wire.HeaderVersion: {wire.ModernVersion}, wire.HeaderMethod: {method}, wire.HeaderName: {name},
+	}
+	conn, err := net.Dial("tcp", request.Host)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	_ = request.Write(conn)
+	resp, err := http.ReadResponse(bufio.NewReaderSize(conn, 512), request)
+	if err != nil || resp.Header.Get("Content-Type") != "text/event-stream" {
+		t.Fatalf("no stream: %v, %v", resp, err)
+	}
+	return resp
+}
+
+func TestFiveThousandIdleStreamsFitIn250MiB(t *testing.T) {
+	l, _, client := behind(t, mcptest.Options{}, "")
+	var last *http.Response
+	for range 5000 {
+		last = unreadStream(t, l, client.Token, "subscriptions/listen", "", `"notifications":{"toolsListChanged":true}`)
+	}
+	l.Run("tools", "disable", "up", "write")
+	for events := wire.NewEventReader(last.Body, 1<<10); ; {
+		event, err := events.Next()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if strings.Contains(string(event.Data), "tools/list_changed") {
+			break
+		}
+	}
+	peak := peakMiB(t, l)
+	if t.Logf("%d MiB", peak); peak > 250 {
+		t.Errorf("5,000 streams took %d MiB", peak)
+	}
+}
+
+func TestAnEndlessServerAndAClientThatDoesNotReadCostLittle(t *testing.T) {
+	const flood, piece = 512 << 20, 256 << 10
+	padding := strings.Repeat("x", piece)
+	for _, transport := range []string{"http", "stdio"} {
+		t.Run(transport, func(t *testing.T) {
+			var sent atomic.Int64
+			l, _, client := behind(t, mcptest.Options{Transport: transport, Tools: []mcptest.Tool{{Name: "echo"}, {Name: "flood", Handle: func(c *mcptest.Call) (string, error) {
+				for c.Context.Err() == nil && sent.Add(piece) < flood {
+					c.Notify("notifications/progress", fmt.Sprintf(`{"progressToken":%s,"progress":1,"message":"%s"}`, c.Meta.Get("progressToken"), padding))
+				}
+				return mcptest.Text("done"), nil
+			}}}}, "")
+			unreadStream(t, l, client.Token, "tools/call", "up__flood", `"name":"up__flood"`)
+			// Over HTTP the server is held up. A child, which others share, goes on and its notices are dropped.
+			before, still := int64(-1), 0
+			legatetest.Eventually(t, "the flood stops", func() bool {
+				if still++; sent.Load() != before {
+					before, still = sent.Load(), 0
+				}
+				return still > 10
+			})
+			client.MustCall("up__echo", `{}`)
+			if peak := peakMiB(t, l); peak > 120 {
+				t.Errorf("%d MiB after %d MiB of notices", peak, sent.Load()>>20)
+			}
+		})
+	}
+}
+
+// BenchmarkCompactSearch is a whole search of 10,000 tools under 100 rules, as a client waits for it.
+func BenchmarkCompactSearch(b *testing.B) {
+	verbs, nouns := strings.Fields("create delete get list update search send run stop move"), strings.Fields("issue file page contact order invoice message user branch event")
+	var tools []mcptest.Tool
+	for i := range 500 {
+		verb, noun := verbs[i%10], nouns[i/10%10]
+		tools = append(tools, mcptest.Tool{Name: fmt.Sprintf("%s_%s_%d", verb, noun, i), Fields: fmt.Sprintf(`{"description":"Use this to %s one %s in the project, and show the user what changed."}`, verb, noun)})
+	}
+	up, servers, rules := mcptest.Start(b, mcptest.Options{Era: wire.Modern, Tools: tools}), []string{}, "policies:\n"
+	for i := range 20 {
+		servers = append(servers, legatetest.Declare(fmt.Sprint("server", i), up))
+	}
+	for i := range 100 {
+		rules += fmt.Sprintf("  - {tools: [server%d__%s_%s_*], effect: deny}\n", i%20, verbs[i%10], nouns[i/10])
+	}
+	l := legatetest.Start(b, legatetest.Servers(servers...)+rules)
+	client := l.Client(l.Token(legatetest.Member))
+	client.URL += "/compact"
+	search := func() {
+		if reply := client.MustCall("search_tools", `{"query":"show the user a new ticket in my project"}`); !strings.Contains(reply.Text(), "create_issue") {
+			b.Fatal(reply)
+		}
+	}
+	search()
+	for b.Loop() {
+		search()
+	}
+}

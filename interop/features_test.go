@@ -1,0 +1,28 @@
+package interop_test
+
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"github.com/legate/legate/internal/legatetest"
+)
+
+func TestOfficialClientsLoseNoFeatureOfServerEverything(t *testing.T) {
+	node, everything := legatetest.Node(t), legatetest.NodeModule("@modelcontextprotocol/server-everything/dist/index.js")
+	l := legatetest.Start(t, legatetest.Users+fmt.Sprintf(`
+servers:
+  stdio: {command: %q, args: [%q, stdio], review: first_seen, sampling: true}
+  http: {url: "%s/mcp", review: first_seen, sampling: true}
+`, node, everything, startListener(t, exec.Command(node, everything, "streamableHttp"))))
+	token := l.Token(legatetest.Member)
+	// The server adds the tools that depend on its client only after the handshake.
+	legatetest.Eventually(t, "the tools that ask are listed", func() bool {
+		l.Run("tools", "approve", "stdio")
+		l.Run("tools", "approve", "http")
+		tools := l.Client(token).Tools()
+		return slices.Contains(tools, "stdio__trigger-sampling-request") && slices.Contains(tools, "http__trigger-sampling-request")
+	})
+	outputOf(t, exec.CommandContext(t.Context(), node, "official/features.ts", l.URL, token), "")
+}
