@@ -30,7 +30,7 @@ type connection struct {
 }
 
 func connectCommand(t *testing.T, l *lt.Legate, dir string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*lt.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), lt.Patience)
 	t.Cleanup(cancel)
 	return exec.CommandContext(ctx, lt.Build(t, "./cmd/legate"), "connect", l.URL, "--name", "Desktop", "--data", dir)
 }

@@ -147,7 +147,7 @@ func TestAnAgentsTokenIsGoodAtItsMCPEndpointOnly(t *testing.T) {
 		}
 	}
 	for _, request := range []string{"GET /api/people", "POST /api/pairings", "GET /api/unknown", "GET /settings/security", "GET /admin/apps", "GET /"} {
-		if reply := l.API(token, request, ""); reply.Status != http.StatusForbidden || !strings.Contains(reply.Body, "/mcp") {
+		if reply := l.API(token, request, ""); reply.Status != http.StatusForbidden || !strings.Contains(reply.Body, "MCP endpoints") {
 			t.Errorf("%s: %v", request, reply)
 		}
 	}
@@ -212,6 +212,7 @@ users: [{email: owner@example.com, role: owner, teams: [sales, support]}]
 servers:
   boards: {url: %q, review: first_seen, team_aware: true}
   leads: {url: %q, review: first_seen, level: team, place: sales}
+policies: [{tools: [boards__write], effect: deny, level: team, place: sales}]
 `, boards.URL, leads.URL))
 	teamsOf := func(c lt.Client) []pairing.CoveredTeam {
 		return lt.Decode[[]pairing.CoveredTeam](t, c.MustCall("legate_team_list", "").Result.Object("structuredContent").Get("teams"))
@@ -226,7 +227,7 @@ servers:
 
 	inSales := fmt.Sprintf(`{"teamId":%q,"n":1}`, teams[0].ID)
 	for name, reply := range map[string]lt.Reply{
-		"a team that is not covered": support.Call("boards__echo", inSales), "no team among several": both.Call("boards__echo", "{}"),
+		"a team that is not covered": support.Call("boards__echo", inSales), "no team, when one forbids it": both.Call("boards__write", "{}"),
 		"another team's connection": support.Call("leads__echo", "{}"), "with no team": none.Call("leads__echo", "{}"),
 	} {
 		if reply.OK() || reply.Status != http.StatusOK {
@@ -236,7 +237,8 @@ servers:
 	if n := len(boards.Calls()) + len(leads.Calls()); n != 0 {
 		t.Errorf("%d refused calls reached an upstream", n)
 	}
-	support.MustCall("boards__echo", "{}")
+	support.MustCall("boards__write", "{}")
+	both.MustCall("boards__write", fmt.Sprintf(`{"teamId":%q}`, teams[1].ID))
 	if got := both.MustCall("boards__echo", inSales).Text(); got != `{"n":1}` {
 		t.Errorf("a team-aware server received %s", got)
 	}

@@ -50,7 +50,7 @@ func (r *relay) send(ctx context.Context, m message) ([]byte, error) {
 }
 
 func (got reply) answer(m message) ([]byte, error) {
-	notice := !m.IsRequest() && (m.Method != "" || m.IsResponse())
+	notice := !m.IsRequest() && (m.Method != "" || m.Result != nil || m.Error != nil)
 	switch {
 	case got.Error != nil && notice:
 		return nil, fmt.Errorf("the gateway refused a message: %s", got.Error.Message)
