@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"bufio"
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -72,7 +71,7 @@ func TestConnectPairsAndServesStdio(t *testing.T) {
 	t.Parallel()
 	regional := mcptest.Tool{Name: "regional", Fields: `{"inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}`}
 	upstream := mcptest.Start(t, mcptest.Options{Era: wire.Legacy, Tools: append(mcptest.StandardTools(), regional)})
-	l := lt.Start(t, lt.Users+fmt.Sprintf("servers: {crm: {url: %q, review: first_seen}}\n", upstream.URL))
+	l := lt.Start(t, lt.Servers(lt.Declare("crm", upstream)))
 	dir, key, gateway := filepath.Join(t.TempDir(), "tokens"), l.Key(lt.Member), func() *lt.Legate { return l }
 
 	c := startConnect(t, l, dir)

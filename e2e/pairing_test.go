@@ -32,7 +32,7 @@ func pairingGateway(t *testing.T, settings string) (*lt.Legate, *mcptest.Server)
 	t.Helper()
 	t.Parallel()
 	upstream := mcptest.Start(t, mcptest.Options{})
-	return lt.Start(t, lt.Users+fmt.Sprintf("servers: {crm: {url: %q, review: first_seen}}\n", upstream.URL)+settings), upstream
+	return lt.Start(t, lt.Servers(lt.Declare("crm", upstream))+settings), upstream
 }
 
 // oauthPost sends a form, and returns the status and the JSON object that came back.

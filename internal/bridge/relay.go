@@ -83,10 +83,10 @@ func (r *relay) dispatch(line []byte) {
 	switch {
 	case m.Method == "notifications/cancelled":
 		// Closing its stream cancels a modern request; a legacy one needs the notification too.
+		r.cancel(m.Params.Get("requestId"))
 		if r.currentSession().version != "" {
 			r.exchange(r.ctx, m)
 		}
-		r.cancel(m.Params.Get("requestId"))
 	case m.Method == "initialize" || !m.IsRequest() && !wire.IsBatch(line):
 		r.exchange(r.ctx, m)
 		if m.Method == "notifications/initialized" {

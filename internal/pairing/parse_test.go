@@ -39,6 +39,13 @@ func TestCovers(t *testing.T) {
 	}
 }
 
+func TestARealScopeIsNotMistakenForOpenIDConnects(t *testing.T) {
+	found, unknown := split([]string{"openid", "email", "admin", "email"}, []string{"email", "tools_read"})
+	if got := fmt.Sprint(found, unknown); got != "[email] [admin]" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestCacheAge(t *testing.T) {
 	for header, want := range map[string]time.Duration{
 		"": 5 * time.Minute, "public, Max-Age=30": 30 * time.Second, "max-age=99999999999999999999": time.Hour,

@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"slices"
 	"strings"
 	"time"
 
@@ -150,11 +149,12 @@ func (s *Service) Refresh(ctx context.Context, creds Credentials, token string, 
 
 // narrow returns the resource and scopes of a refreshed token.
 func (g *grant) narrow(ask Ask) (resource string, scopes []string, err error) {
-	if scopes = meaningful(ask.Scopes); len(scopes) == 0 {
-		scopes = g.scopes
-	}
-	if slices.ContainsFunc(scopes, func(name string) bool { return !slices.Contains(g.scopes, name) }) {
+	scopes, beyond := split(ask.Scopes, g.scopes)
+	if len(beyond) > 0 {
 		return "", nil, InvalidScope.Errorf("the person allowed only: %s", strings.Join(g.scopes, " "))
+	}
+	if len(scopes) == 0 {
+		scopes = g.scopes
 	}
 	resource, err = g.audience(ask.Resource)
 	return resource, scopes, err

@@ -22,11 +22,17 @@ func scopeNames(scopes []caller.Scope) []string {
 	return names
 }
 
-// meaningful drops repeats, and the OpenID Connect scopes that clients add out of habit.
-func meaningful(asked []string) []string {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(asked))), func(name string) bool {
-		return name == "offline_access" || name == "openid" || name == "profile" || name == "email"
-	})
+// split sorts the scopes that a client named into those among known, once each,
+// and the rest. OpenID Connect's, which clients add out of habit, are not among the rest.
+func split(asked, known []string) (found, unknown []string) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(asked))) {
+		if slices.Contains(known, name) {
+			found = append(found, name)
+		} else if !slices.Contains([]string{"offline_access", "openid", "profile", "email"}, name) {
+			unknown = append(unknown, name)
+		}
+	}
+	return found, unknown
 }
 
 // askedScopes checks what an agent asks for before anyone knows whose access it
@@ -36,19 +42,19 @@ func (s *Service) askedScopes(ctx context.Context, asked []string) ([]string, er
 	if err := s.db.Feed.CatchUp(ctx); err != nil {
 		return nil, err
 	}
-	asked = meaningful(asked)
+	var known []string
+	for _, org := range s.deps.Directory.OrgIDs() {
+		known = append(known, scopeNames(s.deps.Scopes(org))...)
+	}
+	found, unknown := split(asked, known)
 	published := s.PublishedScopes()
-	if slices.Equal(asked, meaningful(published)) {
+	switch {
+	case len(unknown) > 0:
+		return nil, InvalidScope.Errorf("there is no scope '%.64s'; ask for any of: %s", unknown[0], strings.Join(published, " "))
+	case slices.Equal(found, slices.Sorted(slices.Values(published))):
 		return nil, nil
 	}
-	unknown := slices.Clone(asked)
-	for _, org := range s.deps.Directory.OrgIDs() {
-		known := scopeNames(s.deps.Scopes(org))
-		if unknown = slices.DeleteFunc(unknown, func(name string) bool { return slices.Contains(known, name) }); len(unknown) == 0 {
-			return asked, nil
-		}
-	}
-	return nil, InvalidScope.Errorf("there is no scope '%.64s'; ask for any of: %s", unknown[0], strings.Join(published, " "))
+	return found, nil
 }
 
 // offer returns the scopes that a person of org may grant to an agent that asked for these.
