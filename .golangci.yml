@@ -17,6 +17,7 @@ linters:
         - G104 # errcheck reports unchecked errors
         - G115 # lengths and counts are converted on purpose
         - G304 # the operator names the files that Legate reads
+        - G703 # the same
     nolintlint:
       require-explanation: true
       require-specific: true

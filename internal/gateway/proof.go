@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/legate/legate/internal/attest"
 	"github.com/legate/legate/internal/caller"
@@ -49,10 +50,14 @@ func (p *proof) sign(ctx context.Context, h http.Header, purpose upstream.Purpos
 	if !p.carries(config.CarrierHeader) {
 		return nil
 	}
-	if token, err = p.identity(ctx); err == nil {
-		h.Set(p.conn.Identity.Header, token)
+	if token, err = p.identity(ctx); err != nil {
+		return err
 	}
-	return err
+	if strings.EqualFold(p.conn.Identity.Header, "Authorization") {
+		token = "Bearer " + token
+	}
+	h.Set(p.conn.Identity.Header, token)
+	return nil
 }
 
 // Rejected implements upstream.Authorizer.

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+)
+
+func (b *bench) declare(name string, tools int, more string) string {
+	return fmt.Sprintf("  %s: {url: 'http://%s/tools/%d', review: first_seen%s}\n", name, b.upstream.address, tools, more)
+}
+
+// rules returns n rules. Two of them match every call that is measured, one of
+// those with a condition; the others are for other tools or other callers.
+func rules(n int) string {
+	lines := []string{
+		"policies:",
+		`  - {tools: ["*"], effect: allow}`,
+		`  - {tools: ["*"], effect: deny, when: caller.trust == "anonymous"}`,
+		`  - {tools: ["*__checked"], effect: deny, when: args.amount > 500}`,
+		`  - {tools: ["*__gated"], effect: approve}`,
+		`  - {tools: ["*__tool_00999"], effect: deny}`,
+	}
+	forms := []string{
+		`  - {tools: ["*__delete_%d*"], effect: deny}`,
+		`  - {tools: ["erp%d__refund"], effect: approve, when: args.amount > 500}`,
+		`  - {tools: ["crm%d__*"], effect: limit, rate: 100/minute, who: {roles: [member]}}`,
+	}
+	for i := len(lines); i <= n; i++ {
+		lines = append(lines, fmt.Sprintf(forms[i%len(forms)], i))
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// plainGateway serves one small server under some rules.
+func (b *bench) plainGateway(policies string) (*gateway, error) {
+	g, err := b.newGateway("", "servers:\n"+b.declare("up", len(namedTools), "")+policies)
+	if err != nil {
+		return nil, err
+	}
+	return g, g.serve()
+}
+
+func (b *bench) baselineCalls(tool string, connections int) load {
+	return load{target: b.baseline, connections: connections, want: endOfText, requests: [][]byte{post(b.baseline, "/tools/5", "none", "tools/call", callOf(tool))}}
+}
+
+const connections = 32
+
+// calls measures one caller's requests against the baseline's.
+func (b *bench) calls() error {
+	if err := b.smallCall(); err != nil {
+		return err
+	}
+	g, err := b.newGateway("", "servers:\n"+b.declare("up", len(namedTools), "")+b.declare("many", 1000, "")+
+		b.declare("who", len(namedTools), ", identity: {carrier: header}")+
+		fmt.Sprintf("  child: {command: %q, args: [%s, child], review: first_seen}\n", os.Args[0], roleFlag)+rules(100))
+	if err != nil {
+		return err
+	}
+	defer g.close()
+	if err := g.serve(); err != nil {
+		return err
+	}
+	small, large, largeBase := b.baselineCalls("read", connections), g.calls("up__large", connections), b.baselineCalls("large", connections)
+	large.atLeast, largeBase.atLeast = 256<<10, 256<<10
+	list := func(p *process, path string) load {
+		return load{target: p, connections: connections, want: "tool_00998", atLeast: 200_000, requests: [][]byte{post(p, path, g.token, "tools/list", "{}")}}
+	}
+	return b.compare(
+		comparison{"100 B call that writes", g, g.calls("up__write", connections), small, cpuOf, 1.2},
+		comparison{"100 B call, 1 connection, median latency", g, g.calls("up__read", 1), b.baselineCalls("read", 1), latencyOf, 1.3},
+		comparison{"100 B call with an ES256 identity", g, g.calls("who__read", connections), small, cpuOf, 0},
+		comparison{"100 B call whose arguments a rule reads", g, g.calls("up__checked", connections), small, cpuOf, 0},
+		comparison{"256 KiB result", g, large, largeBase, cpuOf, 2.5},
+		comparison{"List of 1,000 tools", g, list(g.process, "/mcp/to/many"), list(b.baseline, "/tools/1000?unsigned"), cpuOf, 1.2},
+		comparison{"stdio call, against the 100 B baseline", g, g.calls("child__read", connections), small, cpuOf, 0.5},
+	)
+}
+
+// smallCall has gateways to itself, so that their memory is this load's alone.
+func (b *bench) smallCall() error {
+	var gateways [3]*gateway
+	for i, policies := range []string{rules(100), rules(1000), ""} {
+		g, err := b.plainGateway(policies)
+		if err != nil {
+			return err
+		}
+		defer g.close()
+		gateways[i] = g
+	}
+	g, ruled, bare := gateways[0], gateways[1], gateways[2]
+	time.Sleep(time.Second)
+	idle, read := g.mebibytes(resident), g.calls("up__read", connections)
+	const name = "100 B call, read-only"
+	if err := b.compare(comparison{name, g, read, b.baselineCalls("read", connections), cpuOf, 0.95}); err != nil {
+		return err
+	}
+	if b.only.MatchString(name) {
+		memory("Memory, idle", idle, 40)
+		memory("Memory, peak under that load", g.mebibytes(peakResident), 80)
+	}
+	return b.compare(comparison{"The same with 1,000 rules, against none", ruled, ruled.calls("up__read", connections), bare.calls("up__read", connections), cpuOf, 1.1})
+}
+
+func memory(name string, mebibytes, target float64) {
+	row(name, "%8.1f MiB  %s", mebibytes, verdict(mebibytes, target))
+}

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/wire"
+)
+
+const owner = "owner@example.com"
+
+// gateway is a Legate with a folder of its own.
+type gateway struct {
+	*process
+	bench          *bench
+	dir            string
+	listen         string
+	metricsAddress string
+	token          string // the owner's
+	drop           func()
+}
+
+// newGateway writes the configuration: the owner, more people, and the rest as given.
+func (b *bench) newGateway(users, rest string) (*gateway, error) {
+	g := &gateway{bench: b, drop: func() {}}
+	var err error
+	if g.dir, err = os.MkdirTemp(b.dir, ""); err != nil {
+		return nil, err
+	}
+	for _, address := range []*string{&g.listen, &g.metricsAddress} {
+		if *address, err = freeAddress(); err != nil {
+			return nil, err
+		}
+	}
+	file := fmt.Sprintf("listen: %s\nlog: {level: warn}\nmetrics: {listen: %q, profiling: true}\nusers:\n  - {email: %s, role: owner}\n%s%s",
+		g.listen, g.metricsAddress, owner, users, rest)
+	if b.postgres != "" {
+		address, err := g.newSchema()
+		if err != nil {
+			return nil, err
+		}
+		file += "database: " + address + "\n"
+	}
+	if err := os.WriteFile(g.configFile(), []byte(file), 0o600); err != nil {
+		return nil, err
+	}
+	g.token, err = g.command("token", "create", "--user", owner)
+	return g, err
+}
+
+func (g *gateway) configFile() string { return filepath.Join(g.dir, "legate.yaml") }
+
+func (g *gateway) newSchema() (string, error) {
+	u, err := url.Parse(g.bench.postgres)
+	if err != nil {
+		return "", err
+	}
+	execute := func(statement string) error {
+		conn, err := pgx.Connect(context.Background(), g.bench.postgres)
+		if err != nil {
+			return err
+		}
+		defer conn.Close(context.Background()) //nolint:errcheck // the statement is done
+		_, err = conn.Exec(context.Background(), statement)
+		return err
+	}
+	schema, query := store.NewID("bench"), u.Query()
+	g.drop = func() { _ = execute("DROP SCHEMA " + schema + " CASCADE") }
+	query.Set("search_path", schema)
+	u.RawQuery = query.Encode()
+	return u.String(), execute("CREATE SCHEMA " + schema)
+}
+
+func (g *gateway) command(args ...string) (string, error) {
+	cmd := exec.CommandContext(g.bench.ctx, g.bench.legate, append([]string{"--config", g.configFile()}, args...)...) //nolint:gosec // our own program
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("legate %s: %w: %s", strings.Join(args, " "), err, stderr.String())
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+func (g *gateway) serve() (err error) {
+	g.process, err = g.bench.start(g.listen, g.bench.legate, "serve", "--config", g.configFile())
+	return err
+}
+
+func (g *gateway) close() {
+	if g.process != nil {
+		g.stop()
+	}
+	g.drop()
+}
+
+// calls is a load of the owner's calls of one tool.
+func (g *gateway) calls(tool string, connections int) load {
+	return load{target: g.process, connections: connections, want: endOfText, requests: [][]byte{post(g.process, "/mcp", g.token, "tools/call", callOf(tool))}}
+}
+
+// browser keeps its connection and its cookies, and stays where it is sent.
+var browser = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+// fetch makes a request such as "GET /api/people", which must succeed.
+// credential is a bearer token or a cookie, and body is JSON or a form.
+func (g *gateway) fetch(request, credential, body string) (wire.Object, error) {
+	method, path, _ := strings.Cut(request, " ")
+	req, err := http.NewRequestWithContext(g.bench.ctx, method, "http://"+g.listen+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	if body != "" && body[0] != '{' {
+		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
+	if strings.Contains(credential, "=") {
+		req.Header.Set("Cookie", credential)
+	} else if credential != "" {
+		req.Header.Set("Authorization", "Bearer "+credential)
+	}
+	reply, err := readReply(browser.Do(req)) //nolint:bodyclose // readReply closes it
+	object, _ := wire.ParseObject(reply)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", request, err)
+	}
+	return object, nil
+}
+
+func readReply(resp *http.Response, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode/100 != 2 {
+		err = fmt.Errorf("%s: %.300s", resp.Status, body)
+	}
+	return body, err
+}
+
+func (g *gateway) internals(path string) ([]byte, error) {
+	return readReply(http.Get("http://" + g.metricsAddress + path)) //nolint:bodyclose // readReply closes it
+}
+
+var notInFileName = regexp.MustCompile(`\W+`)
+
+// saveProfile runs a row's load once more, apart from the measured runs, under the profiler.
+func (b *bench) saveProfile(c comparison) error {
+	if b.profile == "" {
+		return nil
+	}
+	var group errgroup.Group
+	group.Go(func() error {
+		_, err := c.load.run(5 * time.Second)
+		return err
+	})
+	group.Go(func() error {
+		profile, err := c.gateway.internals("/debug/pprof/profile?seconds=5")
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(b.profile, notInFileName.ReplaceAllString(c.name, "-")+".prof"), profile, 0o600)
+	})
+	return group.Wait()
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// load is a closed loop of requests against one process.
+type load struct {
+	target      *process
+	connections int
+	requests    [][]byte // taken in turn
+	want        string   // in every reply
+	atLeast     int      // bytes in every reply
+}
+
+// post renders a JSON-RPC request as HTTP once, so that the load itself costs little.
+func post(p *process, path, token, method, params string) []byte {
+	body := fmt.Sprintf(`{"jsonrpc":"2.0","id":7,"method":%q,"params":%s}`, method, params)
+	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n"+
+		"Accept: application/json, text/event-stream\r\nMcp-Protocol-Version: %s\r\nContent-Length: %d\r\n\r\n%s",
+		path, p.address, token, protocolVersion, len(body), body)
+}
+
+const smallArguments = `{"text":"Look up order 1042 for the customer in the northern region, with its lines.","amount":120}`
+
+func callOf(tool string) string {
+	return fmt.Sprintf(`{"name":%q,"arguments":%s}`, tool, smallArguments)
+}
+
+// sample is what one run of a load measured.
+type sample struct {
+	calls   int
+	cpu     time.Duration // for each call
+	latency time.Duration // the median
+}
+
+// run keeps the load up for d, and at least until every request has been sent once.
+func (l load) run(d time.Duration) (sample, error) {
+	before, deadline := l.target.cpu(), time.Now().Add(d)
+	latencies := make([][]time.Duration, l.connections)
+	var group errgroup.Group
+	for i := range l.connections {
+		group.Go(func() (err error) {
+			latencies[i], err = l.drive(i, deadline)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return sample{}, err
+	}
+	spent, all := l.target.cpu()-before, slices.Concat(latencies...)
+	return sample{calls: len(all), cpu: spent / time.Duration(len(all)), latency: median(all)}, nil
+}
+
+func (l load) drive(next int, deadline time.Time) ([]time.Duration, error) {
+	conn, err := net.Dial("tcp", l.target.address)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close() //nolint:errcheck // every reply has been read
+	var (
+		latencies []time.Duration
+		body      bytes.Buffer
+		reader    = bufio.NewReaderSize(conn, 64<<10)
+	)
+	for started := time.Now(); started.Before(deadline) || next < len(l.requests); started, next = time.Now(), next+l.connections {
+		if _, err := conn.Write(l.requests[next%len(l.requests)]); err != nil {
+			return nil, err
+		}
+		resp, err := http.ReadResponse(reader, nil)
+		if err != nil {
+			return nil, err
+		}
+		body.Reset()
+		if _, err := body.ReadFrom(resp.Body); cmp.Or(err, resp.Body.Close()) != nil {
+			return nil, fmt.Errorf("a reply was cut: %w", err)
+		}
+		latencies = append(latencies, time.Since(started))
+		reply := body.Bytes()
+		if resp.StatusCode != http.StatusOK || len(reply) < l.atLeast || !bytes.Contains(reply[:min(len(reply), 40)], []byte(`"id":7,`)) || !bytes.Contains(reply, []byte(l.want)) {
+			return nil, fmt.Errorf("a wrong reply: %d %.300s", resp.StatusCode, reply)
+		}
+	}
+	return latencies, nil
+}
+
+func median[T cmp.Ordered](values []T) T {
+	slices.Sort(values)
+	return values[len(values)/2]
+}
+
+func cpuOf(s sample) time.Duration     { return s.cpu }
+func latencyOf(s sample) time.Duration { return s.latency }
+
+// comparison is one row: a load, what it is held against, and the ratio it should stay within.
+type comparison struct {
+	name          string
+	gateway       *gateway
+	load, against load
+	metric        func(sample) time.Duration
+	target        float64
+}
+
+// compare warms both loads and then runs them in turn, so that drift falls on both alike.
+func (b *bench) compare(rows ...comparison) error {
+	for _, c := range rows {
+		if !b.only.MatchString(c.name) {
+			continue
+		}
+		var figures [2][]time.Duration
+		for run := range b.runs + 1 {
+			for i, l := range []load{c.load, c.against} {
+				s, err := l.run(min(b.duration, time.Duration(run)*b.duration+b.duration/4))
+				if err = cmp.Or(err, b.ctx.Err()); err != nil {
+					return fmt.Errorf("%s: %w", c.name, err)
+				}
+				figures[i] = append(figures[i], c.metric(s))
+			}
+		}
+		got, against := median(figures[0][1:]), median(figures[1][1:])
+		ratio := float64(got) / float64(against)
+		row(c.name, "%8.1f µs against %7.1f µs = %5.2f  %s", got.Seconds()*1e6, against.Seconds()*1e6, ratio, verdict(ratio, c.target))
+		if err := b.saveProfile(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func verdict(got, target float64) string {
+	switch {
+	case target == 0:
+		return ""
+	case got > target:
+		return fmt.Sprintf("(MISSES %g)", target)
+	}
+	return fmt.Sprintf("(within %g)", target)
+}

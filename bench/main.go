@@ -1,0 +1,109 @@
+// Bench measures the real legate binary against a baseline proxy, on Linux.
+// docs/performance.md gives the method and the figures.
+//
+//	go run ./bench                  # every ratio
+//	go run ./bench -only '100 B'    # some of them
+//	go run ./bench -parts large     # the large case
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// bench is one run: its settings, its folder and the processes it has started.
+type bench struct {
+	ctx      context.Context
+	dir      string
+	legate   string
+	only     *regexp.Regexp
+	duration time.Duration
+	runs     int
+	scale    float64
+	soakFor  time.Duration
+	postgres string
+	profile  string
+
+	upstream, baseline *process
+	started            []*process
+}
+
+func main() {
+	if len(os.Args) > 2 && os.Args[1] == roleFlag {
+		fail(play(os.Args[2], os.Args[3:]))
+		return
+	}
+	b := &bench{}
+	parts := flag.String("parts", "calls,large", "what to run, of: calls, large, streams, soak")
+	only := flag.String("only", "", "measure only the rows that match this pattern")
+	flag.StringVar(&b.legate, "legate", "", "the binary to measure (default: build ./cmd/legate)")
+	flag.DurationVar(&b.duration, "duration", 2*time.Second, "the length of one run")
+	flag.IntVar(&b.runs, "runs", 3, "runs for each figure, of which the median counts")
+	flag.Float64Var(&b.scale, "scale", 1, "the size of the large case")
+	flag.DurationVar(&b.soakFor, "soak", 10*time.Minute, "the length of the soak")
+	flag.StringVar(&b.postgres, "postgres", "", "use a new schema on this PostgreSQL server in place of SQLite")
+	flag.StringVar(&b.profile, "profile", "", "save a CPU profile of each row in this folder")
+	flag.Parse()
+	var err error
+	if b.only, err = regexp.Compile(*only); err == nil {
+		err = b.run(strings.Split(*parts, ","))
+	}
+	fail(err)
+}
+
+func fail(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) run(parts []string) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	b.ctx = ctx
+	if b.dir, err = os.MkdirTemp("", "legate-bench-"); err != nil {
+		return err
+	}
+	defer func() {
+		for _, p := range b.started {
+			p.stop()
+		}
+		err = errors.Join(err, os.RemoveAll(b.dir))
+	}()
+	if b.legate == "" {
+		b.legate = filepath.Join(b.dir, "legate")
+		if out, err := exec.Command("go", "build", "-o", b.legate, "github.com/legate/legate/cmd/legate").CombinedOutput(); err != nil { //nolint:gosec // our own folder
+			return fmt.Errorf("build legate: %w\n%s", err, out)
+		}
+	}
+	if b.upstream, err = b.startRole("upstream"); err != nil {
+		return err
+	}
+	if b.baseline, err = b.startRole("baseline", b.upstream.address); err != nil {
+		return err
+	}
+	for _, name := range parts {
+		part, ok := map[string]func() error{"calls": b.calls, "large": b.large, "streams": b.streams, "soak": b.soak}[name]
+		if !ok {
+			return fmt.Errorf("there is no part %q", name)
+		}
+		if err := part(); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func row(name, format string, args ...any) {
+	fmt.Printf("%-58s %s\n", name, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+)
+
+// timed prints the median time of an operation. prepare, if given, is not counted.
+func (b *bench) timed(name string, runs int, targetMillis float64, prepare, operation func() error) error {
+	if !b.only.MatchString(name) {
+		return nil
+	}
+	times := make([]time.Duration, runs)
+	for i := range times {
+		if prepare != nil {
+			if err := prepare(); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+		started := time.Now()
+		if err := operation(); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		times[i] = time.Since(started)
+	}
+	millis := median(times).Seconds() * 1000
+	row(name, "%8.2f ms  %s", millis, verdict(millis, targetMillis))
+	return nil
+}
+
+var listPaths = []string{
+	"/api/people", "/api/people?q=person77", "/api/pairings", "/api/apps", "/api/mcp/instances", "/api/mcp/tools", "/api/mcp/tools?q=tool_0004",
+	"/api/policies", "/api/approvals", "/api/audit", "/api/audit?subject=" + person(7), "/api/audit?outcome=failed", "/api/audit/stats",
+}
+
+// timeOperations times what people and hosts do, one at a time.
+func (c *largeCase) timeOperations() error {
+	b := c.bench
+	request := func(line, credential, body string) func() error {
+		return func() error {
+			_, err := c.fetch(line, credential, body)
+			return err
+		}
+	}
+	var errs []error
+	for _, path := range listPaths {
+		errs = append(errs, b.timed("GET "+path, 9, 50, nil, request("GET "+path, c.session, "")))
+	}
+	search := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"legate_search_tools","arguments":{"query":"find a shipment"}}}`
+	host, err := c.command("host", "create", "bench", "--agents", "helper", "--channel-types", "webchat")
+	command := func(args ...string) func() error {
+		return func() error {
+			_, err := c.command(args...)
+			return err
+		}
+	}
+	return errors.Join(append(errs, err,
+		b.timed("tools/list of every tool", 9, 0, nil, request("POST /mcp", c.token, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)),
+		b.timed("A search of every tool on /mcp/compact", 21, 0, nil, request("POST /mcp/compact", c.token, search)),
+		b.timed("Opening a run", 21, 0, nil, request("POST /api/runs", host, `{"agent":"helper","channelType":"webchat","subject":{"id":"visitor"}}`)),
+		c.timeRefresh(), c.timeApproval(),
+		b.timed("legate token create", 3, 0, nil, command("token", "create", "--user", owner)),
+		b.timed("legate audit list", 3, 0, nil, command("audit", "list")),
+		b.timed("legate audit verify", 1, float64(c.records)/200, nil, command("audit", "verify")),
+	)...)
+}
+
+func (c *largeCase) timeRefresh() error {
+	client, err := c.fetch("POST /mcp/oauth/register", "", `{"client_name":"bench","token_endpoint_auth_method":"none",`+
+		`"grant_types":["urn:ietf:params:oauth:grant-type:device_code","refresh_token"]}`)
+	if err != nil {
+		return err
+	}
+	form := url.Values{"client_id": {client.Text("client_id")}}
+	device, err := c.fetch("POST /mcp/auth/device", "", form.Encode())
+	if err != nil {
+		return err
+	}
+	consent, err := c.fetch("GET /api/pairing-requests?userCode="+device.Text("user_code"), c.session, "")
+	if err != nil {
+		return err
+	}
+	if _, err := c.fetch("POST /api/pairing-requests/"+consent.Text("id")+"/allow", c.session, `{"scopes":["tools_read"]}`); err != nil {
+		return err
+	}
+	form.Set("grant_type", "urn:ietf:params:oauth:grant-type:device_code")
+	form.Set("device_code", device.Text("device_code"))
+	exchange := func() error {
+		tokens, err := c.fetch("POST /mcp/oauth/token", "", form.Encode())
+		form = url.Values{"client_id": form["client_id"], "grant_type": {"refresh_token"}, "refresh_token": {tokens.Text("refresh_token")}}
+		return err
+	}
+	if err := exchange(); err != nil {
+		return err
+	}
+	return c.bench.timed("Refreshing a token", 21, 0, nil, exchange)
+}
+
+func (c *largeCase) timeApproval() error {
+	var id string
+	asked := 0
+	ask := func() error {
+		asked++
+		reply, err := c.fetch("POST /mcp", c.token, fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"c0__gated","arguments":{"amount":%d}}}`, asked))
+		id = reply.Object("result").Object("structuredContent").Text("approvalId")
+		return err
+	}
+	return c.bench.timed("Approving a call", 21, 0, ask, func() error {
+		_, err := c.fetch("POST /api/approvals/"+id+"/resolve", c.session, `{"decision":"approve"}`)
+		return err
+	})
+}
