@@ -78,7 +78,10 @@ func (b *Bridge) get(ctx context.Context, address, token string) (int, []byte, e
 }
 
 func (b *Bridge) unreachable(err error) error {
-	return fmt.Errorf("cannot reach %s: %s", b.url.Host, egress.Explain(err))
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("cannot reach %s: %w", b.url.Host, err)
 }
 
 // discover reads the device endpoints from the resource's metadata (RFC 9728).

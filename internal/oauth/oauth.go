@@ -17,7 +17,7 @@ import (
 	"github.com/legate/legate/internal/throttle"
 )
 
-// ResourceMetadataPath, followed by an MCP endpoint's own path, is where its ResourceMetadata is.
+// ResourceMetadataPath is where ResourceMetadata is, when followed by an MCP endpoint's own path.
 const ResourceMetadataPath = "/.well-known/oauth-protected-resource"
 
 const (
