@@ -77,9 +77,8 @@ type peerStream struct {
 	hangUp   context.CancelFunc
 }
 
-// open sends a request with the id 7, or for the method "" a legacy GET.
-func (p *peer) open(method, params string) *peerStream {
-	p.t.Helper()
+// request returns a request with the id 7, or for the method "" a legacy GET.
+func (p *peer) request(ctx context.Context, method, params string) *http.Request {
 	c, m := p.next(), wire.Message{ID: wire.Raw("7"), Method: method, Params: mcptest.Object(params)}
 	header := http.Header{
 		"Authorization": {"Bearer " + c.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
@@ -90,13 +89,18 @@ func (p *peer) open(method, params string) *peerStream {
 		name, _ := wire.NameOf(method, m.Params)
 		header[wire.HeaderMethod], header[wire.HeaderName] = []string{method}, []string{name}
 	}
-	ctx, hangUp := context.WithCancel(p.t.Context())
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, strings.NewReader(string(m.Append(nil))))
 	if method == "" {
 		request, _ = http.NewRequestWithContext(ctx, http.MethodGet, c.URL, nil)
 	}
 	request.Header = header
-	resp, err := legatetest.HTTP.Do(request)
+	return request
+}
+
+func (p *peer) open(method, params string) *peerStream {
+	p.t.Helper()
+	ctx, hangUp := context.WithCancel(p.t.Context())
+	resp, err := legatetest.HTTP.Do(p.request(ctx, method, params))
 	if err != nil {
 		p.t.Fatal(err)
 	}

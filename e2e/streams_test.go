@@ -28,49 +28,46 @@ func peakMiB(t *testing.T, l *legatetest.Legate) int {
 	return kib >> 10
 }
 
-// unreadStream makes a modern request on a connection of its own, and reads only the reply's header.
-func unreadStream(t *testing.T, l *legatetest.Legate, token, method, name, members string) *http.Response {
-	t.Helper()
-	body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{%s,"_meta":{"progressToken":1,%q:%q,%q:{}}}}`,
-		method, members, wire.MetaVersion, wire.ModernVersion, wire.MetaCapabilities)
-	request, _ := http.NewRequest(http.MethodPost, l.URL+"/mcp", strings.NewReader(body))
-	request.Header = http.Header{
-		"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
-		wire.HeaderVersion: {wire.ModernVersion}, wire.HeaderMethod: {method}, wire.HeaderName: {name},
-	}
+// unread opens a stream on a connection of its own, and reads only the reply's header.
+func (p *peer) unread(method, params string) *http.Response {
+	p.t.Helper()
+	request := p.request(p.t.Context(), method, params)
 	conn, err := net.Dial("tcp", request.Host)
 	if err != nil {
-		t.Fatal(err)
+		p.t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = conn.Close() })
+	p.t.Cleanup(func() { _ = conn.Close() })
 	_ = request.Write(conn)
 	resp, err := http.ReadResponse(bufio.NewReaderSize(conn, 512), request)
 	if err != nil || resp.Header.Get("Content-Type") != "text/event-stream" {
-		t.Fatalf("no stream: %v, %v", resp, err)
+		p.t.Fatalf("no stream: %v, %v", resp, err)
 	}
 	return resp
 }
 
 func TestFiveThousandIdleStreamsFitIn250MiB(t *testing.T) {
-	l, _, client := behind(t, mcptest.Options{}, "")
-	var last *http.Response
-	for range 5000 {
-		last = unreadStream(t, l, client.Token, "subscriptions/listen", "", `"notifications":{"toolsListChanged":true}`)
-	}
-	l.Run("tools", "disable", "up", "write")
-	for events := wire.NewEventReader(last.Body, 1<<10); ; {
-		event, err := events.Next()
-		if err != nil {
-			t.Fatal(err)
+	eachClientEra(t, func(t *testing.T, era wire.Era) {
+		l, _, client := behind(t, mcptest.Options{}, "")
+		var last *http.Response
+		p := newPeer(t, era, client.Token, "/mcp", answersAnything, l)
+		for range 5000 {
+			last = p.unread(map[wire.Era]string{wire.Modern: "subscriptions/listen"}[era], `{"notifications":{"toolsListChanged":true}}`)
 		}
-		if strings.Contains(string(event.Data), "tools/list_changed") {
-			break
+		l.Run("tools", "disable", "up", "write")
+		for events := wire.NewEventReader(last.Body, 1<<10); ; {
+			event, err := events.Next()
+			if err != nil {
+				t.Fatal(err)
+			}
+			if strings.Contains(string(event.Data), "tools/list_changed") {
+				break
+			}
 		}
-	}
-	peak := peakMiB(t, l)
-	if t.Logf("%d MiB", peak); peak > 250 {
-		t.Errorf("5,000 streams took %d MiB", peak)
-	}
+		peak := peakMiB(t, l)
+		if t.Logf("%d MiB", peak); peak > 250 {
+			t.Errorf("5,000 streams took %d MiB", peak)
+		}
+	})
 }
 
 func TestAnEndlessServerAndAClientThatDoesNotReadCostLittle(t *testing.T) {
@@ -85,7 +82,7 @@ func TestAnEndlessServerAndAClientThatDoesNotReadCostLittle(t *testing.T) {
 				}
 				return mcptest.Text("done"), nil
 			}}}}, "")
-			unreadStream(t, l, client.Token, "tools/call", "up__flood", `"name":"up__flood"`)
+			newPeer(t, wire.Modern, client.Token, "/mcp", `{}`, l).unread("tools/call", `{"name":"up__flood","_meta":{"progressToken":1}}`)
 			// Over HTTP the server is held up. A child, which others share, goes on and its notices are dropped.
 			before, still := int64(-1), 0
 			legatetest.Eventually(t, "the flood stops", func() bool {

@@ -2,109 +2,50 @@ package endpoint
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/gateway"
 	"github.com/legate/legate/internal/mailbox"
 	"github.com/legate/legate/internal/session"
 	"github.com/legate/legate/internal/wire"
 )
 
-// openStream returns a stream and the function that closes it.
-func (x *exchange) openStream(r *gateway.Request, lists gateway.Lists) (*gateway.Stream, func(), error) {
-	select {
-	case <-x.e.draining:
-		return nil, nil, errShutdown
-	default:
-	}
-	if limit := x.config.Limits.Streams; !x.e.streams.take("", limit) {
-		return nil, nil, fault.TooMany.Errorf("%d streams are open, which is the limit (limits.open_streams)", limit)
-	}
-	stream, err := x.e.Gateway.Listen(x.ctx, r, lists)
-	if err != nil {
-		x.e.streams.release("")
-		return nil, nil, err
-	}
-	return stream, func() {
-		stream.Close()
-		x.e.streams.release("")
-	}, nil
-}
-
-// relay sends a stream's notices until it ends. It returns nil if Legate is shutting down.
-func (x *exchange) relay(stream *gateway.Stream, send func(gateway.Notice) error) error {
-	ticker := time.NewTicker(keepAliveInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-stream.Ready():
-			notices, err := stream.Take(x.ctx)
-			if err != nil {
-				return err
-			}
-			for _, notice := range notices {
-				if send(notice) != nil {
-					return errCancelled
-				}
-			}
-		case <-ticker.C:
-			if x.reply.keepAlive() != nil {
-				return errCancelled
-			}
-		case <-x.e.draining:
-			return nil
-		case <-x.ctx.Done():
-			return errCancelled
-		}
-	}
-}
-
-// listen serves subscriptions/listen.
-func (x *exchange) listen(id wire.Raw, r *gateway.Request) (wire.Object, error) {
+// listen serves subscriptions/listen. It has answered, unless it returns an error.
+func (x *exchange) listen(id wire.Raw, r *gateway.Request) error {
 	filter := r.Params.Object("notifications")
-	if filter == nil || !x.reply.acceptsEvents {
-		return nil, wire.Errorf(wire.CodeInvalidParams, "subscriptions/listen needs the object notifications, and an Accept that allows text/event-stream")
+	if filter == nil || !x.reply.acceptsEvents || len(id) > maxAddressedID {
+		return wire.Errorf(wire.CodeInvalidParams,
+			"subscriptions/listen needs the object notifications, an id of at most %d bytes, and an Accept that allows text/event-stream", maxAddressedID)
 	}
-	agreed := filter.WithoutFunc(func(name string) bool {
-		return string(filter.Get(name)) != "true" || !slices.Contains([]string{"toolsListChanged", "promptsListChanged", "resourcesListChanged"}, name)
-	})
-	stream, closeStream, err := x.openStream(r, gateway.Lists{
-		Tools: agreed.Get("toolsListChanged") != nil, Prompts: agreed.Get("promptsListChanged") != nil, Resources: agreed.Get("resourcesListChanged") != nil,
-	})
+	var agreed wire.Object
+	wants := func(list string) bool {
+		if string(filter.Get(list)) == "true" {
+			agreed = agreed.With(list, filter.Get(list))
+		}
+		return agreed.Get(list) != nil
+	}
+	l, err := x.newListener(r, gateway.Lists{Tools: wants("toolsListChanged"), Prompts: wants("promptsListChanged"), Resources: wants("resourcesListChanged")})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer closeStream()
-	uris, err := agree(filter, "resourceSubscriptions", func(uri string) bool {
+	l.id = id.Clone()
+	uris, badURIs := agree(filter, "resourceSubscriptions", func(uri string) bool {
 		_, err := x.e.Gateway.Handle(x.ctx, x.request("resources/subscribe", wire.Object{}.With("uri", wire.Quote(uri)), r.Client))
 		if err == nil {
-			stream.Subscribe(uri)
+			l.stream.Subscribe(uri)
 		}
 		return err == nil
 	})
-	if err != nil {
-		return nil, err
+	tasks, badTasks := agree(filter, "taskIds", func(task string) bool { return l.stream.FollowTask(x.ctx, task) })
+	if err := errors.Join(badURIs, badTasks); err != nil {
+		l.close()
+		return err
 	}
-	tasks, err := agree(filter, "taskIds", func(task string) bool { return stream.FollowTask(x.ctx, task) })
-	if err != nil {
-		return nil, err
-	}
-	tagged := func(params wire.Object) wire.Object {
-		return params.With("_meta", params.Object("_meta").With(wire.MetaSubscription, id).Raw())
-	}
-	send := func(n gateway.Notice) error {
-		return x.reply.event(wire.Message{Method: n.Method, Params: tagged(n.Params)})
-	}
-	agreed = agreed.With("resourceSubscriptions", uris).With("taskIds", tasks)
-	if send(gateway.Notice{Method: "notifications/subscriptions/acknowledged", Params: wire.Object{}.With("notifications", agreed.Raw())}) != nil {
-		return nil, errCancelled
-	}
-	return tagged(nil), x.relay(stream, send)
+	acknowledged := wire.Object{}.With("notifications", agreed.With("resourceSubscriptions", uris).With("taskIds", tasks).Raw())
+	x.serve(l, wire.Message{Method: "notifications/subscriptions/acknowledged", Params: l.tag(acknowledged)}.AppendEvent(nil))
+	return nil
 }
 
 // agree returns those of a filter's names that follow accepts, as an array, or nil.
@@ -144,54 +85,38 @@ func (x *exchange) get() {
 	if !ok {
 		return
 	}
-	stream, closeStream, err := x.openStream(x.request("", nil, client), gateway.Lists{Tools: true, Prompts: true, Resources: true})
+	l, err := x.newListener(x.request("", nil, client), gateway.Lists{Tools: true, Prompts: true, Resources: true})
 	if err != nil {
 		x.fail(nil, err)
 		return
 	}
-	defer closeStream()
-	defer x.e.mail.Close(x.e.mail.Open(x.streamAddress(), func(letter []byte) { x.applyChange(stream, string(letter)) }))
-	if err := x.restoreSettings(stream); err != nil {
+	l.slot = x.e.mail.Open(x.streamAddress(), l.apply)
+	uris, badURIs := x.e.sessions.Subscriptions(x.ctx, x.session)
+	level, badLevel := x.e.sessions.LogLevel(x.ctx, x.session)
+	if err := errors.Join(badURIs, badLevel); err != nil {
+		l.close()
 		x.fail(nil, err)
 		return
-	}
-	if x.reply.keepAlive() != nil {
-		return
-	}
-	_ = x.relay(stream, func(n gateway.Notice) error {
-		if !x.logs.passes(n.Method, n.Params) {
-			return nil
-		}
-		return x.reply.event(wire.Message{Method: n.Method, Params: n.Params})
-	})
-	x.reply.end()
-}
-
-func (x *exchange) restoreSettings(stream *gateway.Stream) error {
-	uris, err := x.e.sessions.Subscriptions(x.ctx, x.session)
-	if err != nil {
-		return fmt.Errorf("read a session's subscriptions: %w", err)
 	}
 	for _, uri := range uris {
-		stream.Subscribe(uri)
+		l.stream.Subscribe(uri)
 	}
-	level, err := x.e.sessions.LogLevel(x.ctx, x.session)
 	if level != "" {
-		x.applyChange(stream, levelChosen+level)
+		l.apply([]byte(levelChosen + level))
 	}
-	return err
+	x.serve(l, []byte(wire.KeepAlive))
 }
 
-func (x *exchange) applyChange(stream *gateway.Stream, letter string) {
-	change, value, _ := strings.Cut(letter, " ")
-	switch change + " " {
+// apply takes a letter from tellStream.
+func (l *listener) apply(letter []byte) {
+	switch change, value, _ := strings.Cut(string(letter), " "); change + " " {
 	case subscribed:
-		stream.Subscribe(value)
+		l.stream.Subscribe(value)
 	case unsubscribed:
-		stream.Unsubscribe(value)
+		l.stream.Unsubscribe(value)
 	case levelChosen:
-		x.logs.set(value)
-		stream.FollowLogs(x.ctx)
+		l.logs.set(value)
+		l.stream.FollowLogs()
 	}
 }
 
@@ -211,6 +136,8 @@ func (x *exchange) changeSession(r *gateway.Request) error {
 		return err
 	}
 	switch {
+	case r.Method == "resources/unsubscribe" && len(uri) > gateway.MaxSubscribedURI:
+		return nil
 	case r.Method == "resources/unsubscribe":
 		return errors.Join(x.e.sessions.Unsubscribe(x.ctx, x.session, uri), x.tellStream(unsubscribed, uri))
 	case wire.Severity(level) == 0:

@@ -39,7 +39,9 @@ func (x *exchange) modern(m wire.Message, meta wire.Object) {
 		result, err = x.e.Gateway.Handle(x.ctx, r)
 		result = result.With("supportedVersions", supportedVersions)
 	case "subscriptions/listen":
-		result, err = x.listen(m.ID, r)
+		if err = x.listen(m.ID, r); err == nil {
+			return
+		}
 	default:
 		result, err = x.callModern(r)
 	}

@@ -26,6 +26,8 @@ const (
 	// What waits for a client that does not read. Past it, notices are merged or dropped.
 	maxPendingNotices = 256
 	maxPendingBytes   = 256 << 10
+
+	maxKeptCapabilities = 4 << 10
 )
 
 // Lists says which lists a client wants to hear about.
@@ -83,12 +85,19 @@ func (g *Gateway) Listen(ctx context.Context, req *Request, lists Lists) (*Strea
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{g: g, lists: lists, ready: make(chan struct{}, 1), request: Request{
-		Credential: req.Credential, Connection: req.Connection, Compact: req.Compact, Client: req.Client,
-	}}
+	s := &Stream{g: g, lists: lists, ready: make(chan struct{}, 1), request: lasting(req)}
 	s.seen = g.outlookOf(who, &s.request, position)
 	g.addStream(s)
 	return s, nil
+}
+
+// lasting returns what is worth keeping of a request, and pins no body in memory.
+func lasting(req *Request) Request {
+	kept := Request{Credential: req.Credential, Connection: req.Connection, Compact: req.Compact, Client: req.Client}
+	if kept.Client.Capabilities = nil; len(req.Client.Capabilities) <= maxKeptCapabilities {
+		kept.Client.Capabilities = req.Client.Capabilities.Clone()
+	}
+	return kept
 }
 
 // Guard calls revoked, once, if the credential is revoked before release is

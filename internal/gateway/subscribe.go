@@ -12,6 +12,9 @@ import (
 	"github.com/legate/legate/internal/wire"
 )
 
+// MaxSubscribedURI is the longest URI that can be subscribed to.
+const MaxSubscribedURI = 8 << 10
+
 type topicKind int
 
 const (
@@ -69,7 +72,10 @@ func (g *Gateway) subscribe(ctx context.Context, req *Request) error {
 	if err != nil {
 		return err
 	}
-	c, filter := g.topicCall(ctx, *req, nil, topic{kind: resourceTopic, name: uri})
+	if len(uri) > MaxSubscribedURI {
+		return wire.Errorf(wire.CodeInvalidParams, "A subscription's uri may have %d bytes", MaxSubscribedURI)
+	}
+	c, filter := g.topicCall(ctx, lasting(req), nil, topic{kind: resourceTopic, name: uri})
 	defer g.inFlight.release(c)
 	record, refused, err := g.admit(ctx, c, g.clear)
 	if err != nil {
@@ -117,8 +123,8 @@ func (s *Stream) FollowTask(ctx context.Context, id string) bool {
 }
 
 // FollowLogs follows what servers log outside any call. Only a legacy HTTP session has such messages, and a subject to whom they belong.
-func (s *Stream) FollowLogs(ctx context.Context) {
-	who, err := s.g.Authenticate(ctx, s.request.Credential)
+func (s *Stream) FollowLogs() {
+	who, err := s.g.Authenticate(context.Background(), s.request.Credential)
 	if err != nil {
 		return
 	}
