@@ -1,7 +1,9 @@
 package interop_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http/httptest"
@@ -34,7 +36,7 @@ func TestServerConformance(t *testing.T) {
 	}{
 		{wire.Modern, wire.Modern, 37, nil},
 		{wire.Legacy, wire.Legacy, 30, nil},
-		{wire.Modern, wire.Legacy, 37, []string{"server-stateless", "input-required-result-basic-elicitation", "input-required-result-multiple-input-requests"}},
+		{wire.Modern, wire.Legacy, 37, []string{"input-required-result-basic-elicitation", "input-required-result-multiple-input-requests"}},
 		{wire.Legacy, wire.Modern, 30, []string{"tools-call-sampling", "tools-call-elicitation", "elicitation-sep1034-defaults", "elicitation-sep1330-enums"}},
 	} {
 		t.Run(fmt.Sprintf("%s client, %s upstream", pairing.client, pairing.upstream), func(t *testing.T) {
@@ -83,6 +85,10 @@ servers:
 	token := l.Token(legatetest.Member)
 	target, _ := url.Parse(l.URL)
 	proxy.Config.Handler = &httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) {
+		// The proxy can cut a reply short unless it has read the whole request first.
+		if body, _ := io.ReadAll(r.In.Body); len(body) > 0 {
+			r.Out.Body = io.NopCloser(bytes.NewReader(body))
+		}
 		r.SetURL(target)
 		r.Out.Host = r.In.Host
 		r.Out.Header.Set("Authorization", "Bearer "+token)

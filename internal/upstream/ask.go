@@ -51,7 +51,7 @@ func (s *session) refuse(m wire.Message, k *call) *wire.Error {
 		return wire.Errorf(wire.CodeMethodNotFound, "sampling is not enabled for this connection")
 	case k == nil || k.finished:
 		return wire.Errorf(wire.CodeInvalidRequest, "the gateway cannot tie this request to one caller")
-	case k.r.Ask == nil || !declares(k.r.Capabilities, capability, m.Params):
+	case k.r.Ask == nil || k.r.Capabilities == nil || !abilitiesOf(k.r.Capabilities).cover(capability, m.Params):
 		return wire.Errorf(wire.CodeMethodNotFound, "the client does not support this %s request", capability)
 	case len(k.asks) >= maxAsks || k.asks[string(m.ID)] != nil:
 		return wire.Errorf(wire.CodeInvalidRequest, "too many open requests, or one with the same id")
@@ -60,23 +60,6 @@ func (s *session) refuse(m wire.Message, k *call) *wire.Error {
 }
 
 var capabilityFor = map[string]string{"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
-
-// declares reports whether a client's capabilities cover a question.
-func declares(capabilities wire.Raw, capability string, params wire.Object) bool {
-	all, _ := wire.ParseObject(capabilities)
-	declared := all.Object(capability)
-	switch {
-	case declared == nil:
-		return false
-	case capability == "elicitation" && params.Text("mode") == "url":
-		return declared.Get("url") != nil
-	case capability == "elicitation":
-		return declared.Get("form") != nil || declared.Get("url") == nil
-	case capability == "sampling" && params.Get("tools") != nil:
-		return declared.Get("tools") != nil
-	}
-	return true
-}
 
 // ask puts a question to the call's client. The caller holds mu.
 func (k *call) ask(m wire.Message) {

@@ -45,7 +45,7 @@ type call struct {
 
 // request makes a request of Legate's own on the session.
 func (s *session) request(ctx context.Context, auth Authorizer, method string, params wire.Object) (wire.Object, error) {
-	return s.run(ctx, s.newCall(&Request{Method: method, Params: params, Auth: auth, Capabilities: s.c.relayable()}, ForSession))
+	return s.run(ctx, s.newCall(&Request{Method: method, Params: params, Auth: auth, Capabilities: s.c.declare(allAbilities)}, ForSession))
 }
 
 // newCall gives r an id of ours and the form of the session's era.

@@ -65,11 +65,11 @@ type Client struct {
 	mu       sync.Mutex
 	closed   bool
 	calls    map[int64]*call
-	sessions map[string]*session // by Request.Session; a child's is under ""
-	shared   *session            // set while the server is known to keep no state
-	era      wire.Era            // what the last handshake found, to be tried first
-	sse      bool                // the server speaks HTTP+SSE
-	watchdog *time.Timer         // nil while there is nothing to watch
+	sessions map[sessionKey]*session
+	shared   *session    // set while the server is known to keep no state
+	era      wire.Era    // what the last handshake found, to be tried first
+	sse      bool        // the server speaks HTTP+SSE
+	watchdog *time.Timer // nil while there is nothing to watch
 	restart  restart
 }
 
@@ -83,7 +83,7 @@ func New(spec Spec, deps Deps) *Client {
 		clientInfo: wire.Object{{Name: "name", Value: wire.Quote("legate")}, {Name: "version", Value: wire.Quote(version)}}.Raw(),
 		userAgent:  []string{"legate/" + version},
 		calls:      map[int64]*call{},
-		sessions:   map[string]*session{},
+		sessions:   map[sessionKey]*session{},
 		sse:        spec.Transport == config.TransportSSE,
 	}
 	if !c.isStdio() {

@@ -108,7 +108,7 @@ func (s *session) initialize(ctx context.Context, auth Authorizer) error {
 	s.speak(wire.Legacy, "")
 	result, err := s.request(ctx, auth, "initialize", wire.Object{
 		{Name: "protocolVersion", Value: wire.Quote(wire.LegacyVersion)},
-		{Name: "capabilities", Value: s.c.relayable()},
+		{Name: "capabilities", Value: s.c.declare(s.key.abilities)},
 		{Name: "clientInfo", Value: s.c.clientInfo},
 	})
 	if err != nil {
@@ -149,14 +149,6 @@ func (s *session) speak(era wire.Era, version string) {
 
 func (s *session) describe(result, serverInfo wire.Object) {
 	s.info.Capabilities, s.info.Instructions, s.info.ServerInfo = result.Object("capabilities"), result.Text("instructions"), serverInfo
-}
-
-// relayable is every capability that Legate can pass on. A legacy session declares
-// them all, since it is told only once and its tool list may depend on them; what
-// the client of the moment cannot do is refused when it is asked for.
-func (c *Client) relayable() wire.Raw {
-	return c.permitted(wire.Raw(`{"elicitation":{"form":{},"url":{}},"roots":{},"sampling":{"tools":{}},` +
-		`"extensions":{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}}`))
 }
 
 // refusalOf returns the JSON-RPC error that the server sent, whether or not it named the request.

@@ -13,7 +13,7 @@ import (
 func (c *Client) List(ctx context.Context, r *Request, field string) ([]wire.Raw, error) {
 	page := *r
 	if page.Capabilities == nil {
-		page.Capabilities = c.relayable()
+		page.Capabilities = c.declare(allAbilities)
 	}
 	var all []wire.Raw
 	size := 0

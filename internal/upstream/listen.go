@@ -136,7 +136,7 @@ func (l *listener) legacy(ctx context.Context, s *session) error {
 
 // private returns a copy of a stateless session, with a stream for one listener alone.
 func (s *session) private(ctx context.Context, r *Request) *session {
-	own := s.c.newSession(r.Session, r.Auth)
+	own := s.c.newSession(s.c.keyOf(r), r.Auth)
 	link := &streamableLink{s: own, address: s.link.(*streamableLink).address}
 	own.link, own.info, own.open = link, s.info, true
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)

@@ -108,7 +108,7 @@ func (s *session) notification(m wire.Message, size int, on *call) {
 		k.notify(n)
 	}
 	if noticed && c.spec.OnNotice != nil {
-		c.spec.OnNotice(s.key, m.Method, m.Params)
+		c.spec.OnNotice(s.key.name, m.Method, m.Params)
 	}
 }
 

@@ -23,7 +23,7 @@ type link interface {
 // session is a finished or running handshake, and the state that the server keeps for it.
 type session struct {
 	c      *Client
-	key    string
+	key    sessionKey
 	ctx    context.Context // ends with the session
 	cancel context.CancelFunc
 
@@ -51,6 +51,19 @@ type session struct {
 	listeners map[*call]struct{}
 }
 
+// sessionKey says which requests can share a session.
+type sessionKey struct {
+	name      string // Request.Session; "" for a child
+	abilities abilities
+}
+
+func (c *Client) keyOf(r *Request) sessionKey {
+	if c.isStdio() {
+		return sessionKey{"", allAbilities}
+	}
+	return sessionKey{r.Session, abilitiesOf(r.Capabilities)}
+}
+
 // ghost is a cancelled call that the server may still be working on.
 type ghost struct {
 	caller string
@@ -60,9 +73,9 @@ type ghost struct {
 // session returns the open session for r, starting it if need be. With fresh, an
 // earlier finding that the server keeps no state is not relied on.
 func (c *Client) session(ctx context.Context, r *Request, fresh bool) (*session, error) {
-	for {
+	for key := c.keyOf(r); ; {
 		c.mu.Lock()
-		s, wait, err := c.find(r, fresh)
+		s, wait, err := c.find(key, r, fresh)
 		open := s != nil && s.open
 		c.mu.Unlock()
 		switch {
@@ -91,13 +104,9 @@ func (c *Client) session(ctx context.Context, r *Request, fresh bool) (*session,
 }
 
 // find returns a session, or else how long to wait for the child's restart. The caller holds mu.
-func (c *Client) find(r *Request, fresh bool) (*session, time.Duration, error) {
+func (c *Client) find(key sessionKey, r *Request, fresh bool) (*session, time.Duration, error) {
 	if c.closed {
 		return nil, 0, unsent("the connection was closed")
-	}
-	key := r.Session
-	if c.isStdio() {
-		key = ""
 	}
 	if s := c.sessions[key]; s != nil && (s.open || c.shared == nil || fresh) {
 		s.auth = r.Auth
@@ -119,7 +128,7 @@ func (c *Client) find(r *Request, fresh bool) (*session, time.Duration, error) {
 	return s, 0, nil
 }
 
-func (c *Client) newSession(key string, auth Authorizer) *session {
+func (c *Client) newSession(key sessionKey, auth Authorizer) *session {
 	s := &session{
 		c: c, key: key, auth: auth, used: time.Now(),
 		ready: make(chan struct{}), setup: make(chan struct{}, 1), refusals: make(chan struct{}, 256),
