@@ -48,7 +48,7 @@ func (c *largeCase) timeOperations() error {
 	for _, path := range listPaths {
 		errs = append(errs, b.timed("GET "+path, 9, 50, nil, request("GET "+path, c.session, "")))
 	}
-	search := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"legate_search_tools","arguments":{"query":"find a shipment"}}}`
+	search := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search_tools","arguments":{"query":"find a shipment"}}}`
 	host, err := c.command("host", "create", "bench", "--agents", "helper", "--channel-types", "webchat")
 	command := func(args ...string) func() error {
 		return func() error {
