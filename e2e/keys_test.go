@@ -1,0 +1,164 @@
+package e2e_test
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/legate/legate/internal/attest"
+	"github.com/legate/legate/internal/legatetest"
+	"github.com/legate/legate/internal/mcptest"
+	"github.com/legate/legate/internal/store/storetest"
+	"github.com/legate/legate/internal/wire"
+	"github.com/legate/legate/verify"
+	"github.com/legate/legate/verify/verifytest"
+)
+
+func publishedKids(t *testing.T, address string) (kids []string) {
+	t.Helper()
+	type keySet struct {
+		Keys []struct {
+			ID string `json:"kid"`
+		} `json:"keys"`
+	}
+	for _, key := range legatetest.Decode[keySet](t, legatetest.Fetch(t.Context(), http.MethodGet, address, "", nil, "").Body).Keys {
+		kids = append(kids, key.ID)
+	}
+	return kids
+}
+
+// The server's verifiers fetch their keys at most once a second, and tokens with
+// an unknown key use up that allowance, so a key that signed before it had been
+// published for a while would be refused. One replica is killed along the way.
+func TestACachingVerifierRejectsNoCallDuringARotation(t *testing.T) {
+	var (
+		contexts   *verify.ContextVerifier
+		identities *verify.IdentityVerifier
+		signedBy   sync.Map
+		stranger   = verifytest.NewIssuer(t)
+	)
+	server := mcptest.Start(t, mcptest.Options{Era: wire.Modern, Tools: []mcptest.Tool{{Name: "check", ReadOnly: true, Handle: func(c *mcptest.Call) (string, error) {
+		context, identity := contexts.Token(c.Header), identities.Token(c.Header)
+		_, _ = contexts.Verify(c.Context, stranger.Sign(verify.ContextType, stranger.Claims()))
+		_, _ = identities.Verify(c.Context, stranger.Sign(verify.IdentityType, stranger.Claims()))
+		_, contextErr := contexts.Verify(c.Context, context)
+		_, identityErr := identities.VerifyCall(c.Context, identity, "check", nil)
+		signedBy.Store(tokenPart(context, 0).Text("kid"), true)
+		signedBy.Store(tokenPart(identity, 0).Text("kid"), true)
+		return mcptest.Text("ok"), cmp.Or(contextErr, identityErr)
+	}}}})
+	a := legatetest.New(t, fmt.Sprintf("database: %q\n", storetest.Postgres(t))+legatetest.Users+"servers:\n"+identityServer("crm", server, "identity: {}"))
+	o := verify.Options{Issuer: a.URL, Audience: server.URL, Cooldown: time.Second}
+	contexts, _ = verify.NewContextVerifier(verify.ContextOptions{Options: o, ServerIDs: []string{"crm"}, ProjectIDs: []string{verify.Any}})
+	o.KeysURL = a.URL + verify.IdentityKeysPath("crm")
+	identities = identityVerifier(t, o)
+	b, token := a.Serve().Replica(), a.Token(legatetest.Member)
+	kids := func(l *legatetest.Legate) []string {
+		return slices.Concat(publishedKids(t, l.URL+verify.ContextKeysPath), publishedKids(t, l.URL+verify.IdentityKeysPath("crm")))
+	}
+	old := kids(a)
+
+	var (
+		wg    sync.WaitGroup
+		done  atomic.Bool
+		calls atomic.Int32
+	)
+	load := func(l *legatetest.Legate) {
+		for range 2 {
+			wg.Go(func() {
+				for ; !done.Load(); time.Sleep(5 * time.Millisecond) {
+					if reply := l.Client(token).Call("crm__check", ""); !reply.OK() {
+						t.Errorf("call %d: %v", calls.Load(), reply)
+						return
+					}
+					calls.Add(1)
+				}
+			})
+		}
+	}
+	defer wg.Wait()
+	defer done.Store(true)
+	b.Client(token).MustCall("crm__check", "")
+	load(a)
+	schedule := legatetest.Decode[[]attest.KeyInfo](t, a.Run("keys", "rotate", "--wait", "3s", "--keep", "3s", "--json"))
+	b.Kill()
+	load(b.Serve())
+	legatetest.Eventually(t, "the old keys have retired", func() bool { return len(kids(a)) == 2 && len(kids(b)) == 2 })
+	a.Client(token).MustCall("crm__check", "")
+
+	for _, key := range schedule {
+		_, used := signedBy.Load(key.ID)
+		if isOld := slices.Contains(old, key.ID); !used || slices.Contains(kids(b), key.ID) == isOld || len(schedule) != 4 {
+			t.Errorf("after %d calls: key %+v, used %v; published %v", calls.Load(), key, used, kids(b))
+		}
+	}
+}
+
+func TestKeysAreRotatedFromTheCommandLineAndTheAPI(t *testing.T) {
+	server := mcptest.Start(t, mcptest.Options{})
+	l := legatetest.Start(t, legatetest.Users+"servers:\n"+identityServer("crm", server, "identity: {}")+identityServer("wiki", server, ""))
+	client, keys := l.Client(l.Token(legatetest.Member)), l.URL+verify.IdentityKeysPath("crm")
+	signing := func() string {
+		client.MustCall("crm__echo", "")
+		return tokenPart(carriedToken(latestCall(t, server)), 0).Text("kid")
+	}
+	first := signing()
+	l.Run("keys", "rotate", "crm")
+	if got := publishedKids(t, keys); len(got) != 2 || signing() != first || len(publishedKids(t, l.URL+verify.ContextKeysPath)) != 1 {
+		t.Errorf("a new key must be published at once and wait its turn: %v", got)
+	}
+	l.Stop()
+	if listed := l.Serve().Run("keys", "list"); signing() != first || !strings.Contains(listed, "waiting") {
+		t.Errorf("after a restart:\n%s", listed)
+	}
+	l.Run("keys", "rotate", "crm", "--now")
+	if now := signing(); now == first || !slices.Equal(publishedKids(t, keys), []string{now}) {
+		t.Errorf("after a leak: %v", publishedKids(t, keys))
+	}
+	l.Fails("no signing key", "keys", "rotate", "wiki")
+
+	if reply := l.API(l.Key(legatetest.Member), "POST /api/signing-keys/rotate", ""); reply.Status != http.StatusForbidden {
+		t.Errorf("a member: %v", reply)
+	}
+	admin := l.Key(legatetest.Admin)
+	l.MustAPI(admin, "POST /api/signing-keys/rotate", `{"context":true,"waitSeconds":0}`)
+	if listed := l.API(admin, "GET /api/signing-keys", ""); strings.Count(listed.Body, `"retiring"`) != 1 || strings.Count(listed.Body, `"signing"`) != 2 {
+		t.Errorf("keys: %v", listed)
+	}
+}
+
+func TestTheContextKeyComesFromTheEnvironment(t *testing.T) {
+	server := mcptest.Start(t, mcptest.Options{})
+	l := legatetest.New(t, legatetest.Users+"servers:\n"+identityServer("crm", server, ""))
+	base, token := l.Env, l.Token(legatetest.Member)
+	newKey := func() (private, public string) {
+		private, public, _ = strings.Cut(l.Run("keys", "new"), "\n")
+		return private, strings.ReplaceAll(public, "'", "")
+	}
+	// with serves under these variables, and returns the key that signs and those that are published.
+	with := func(env ...string) (string, []string) {
+		l.Env = slices.Concat(base, env)
+		defer l.Stop()
+		l.Serve().Client(token).MustCall("crm__echo", "")
+		return tokenPart(latestCall(t, server).Header.Get(verify.ContextHeader), 0).Text("kid"), publishedKids(t, l.URL+verify.ContextKeysPath)
+	}
+	oldPrivate, oldPublic := newKey()
+	nextPrivate, nextPublic := newKey()
+	old, before := with(oldPrivate, nextPublic)
+	next, after := with(nextPrivate, oldPublic)
+	if !strings.Contains(oldPublic, old) || !slices.Equal(before, []string{old, next}) || !slices.Equal(after, []string{next, old}) {
+		t.Errorf("%s signed with %v published, then %s with %v", old, before, next, after)
+	}
+	l.Fails(attest.EnvSigningKey, "keys", "rotate")
+
+	for name, value := range map[string]string{attest.EnvSigningKey: "bm90IGEga2V5", attest.EnvVerificationKeys: `{"keys":[{"kty":"oct","k":"c2VjcmV0"}]}`, "API_PUBLIC_URL": "http://mcp.example.com"} {
+		l.Env = slices.Concat(base, []string{name + "=" + value})
+		l.Fails(name, "serve", "--listen", legatetest.FreeAddress(t))
+	}
+}
