@@ -27,12 +27,7 @@ import (
 
 // identityServer declares a test server under a name that is also its id. more is further YAML members.
 func identityServer(name string, s *mcptest.Server, more string) string {
-	address := fmt.Sprintf("url: %q, transport: %s", s.URL, s.Transport)
-	if s.Transport == config.TransportStdio {
-		args, _ := json.Marshal(s.Args)
-		address = fmt.Sprintf("command: %q, args: %s", s.Command, args)
-	}
-	return fmt.Sprintf("  %s: {id: %[1]s, %s, review: first_seen, %s}\n", name, address, more)
+	return legatetest.Declare(name, s, "id: "+name, more)
 }
 
 // tokenPart returns a JWT's header (0) or claims (1) without checking it.
@@ -101,6 +96,7 @@ func TestIdentityTravelsByEveryCarrier(t *testing.T) {
 		"none":      {mcptest.Options{}, ""},
 		"header":    {mcptest.Options{Era: wire.Modern}, "identity: {claims: [email]}"},
 		"named":     {mcptest.Options{}, "identity: {header: X-On-Behalf-Of, alg: RS256, ttl: 30s}"},
+		"bearer":    {mcptest.Options{}, "identity: {header: Authorization}"},
 		"sse":       {mcptest.Options{Transport: config.TransportSSE}, "identity: {carrier: header}"},
 		"meta":      {mcptest.Options{Transport: config.TransportStdio, Handlers: map[string]mcptest.Handler{"resources/read": mcptest.Answer(`{"contents":[]}`)}}, "identity: {}"},
 		"plain":     {mcptest.Options{Transport: config.TransportStdio}, "identity: {carrier: arguments, format: plain}"},
@@ -138,6 +134,7 @@ func TestIdentityTravelsByEveryCarrier(t *testing.T) {
 	}{
 		"header":    {calls["header"].Header.Get(verify.IdentityHeader), "ES256", identityOptions(l, "header", servers["header"].URL), 60},
 		"named":     {calls["named"].Header.Get("X-On-Behalf-Of"), "RS256", identityOptions(l, "named", servers["named"].URL), 30},
+		"bearer":    {calls["bearer"].Header.Get("Authorization")[len("Bearer "):], "ES256", identityOptions(l, "bearer", servers["bearer"].URL), 60},
 		"sse":       {calls["sse"].Header.Get(verify.IdentityHeader), "ES256", identityOptions(l, "sse", servers["sse"].URL), 60},
 		"meta":      {calls["meta"].Params.Object("_meta").Text(verify.IdentityMeta), "ES256", verify.Options{Issuer: child[verify.EnvIssuer], Audience: child[verify.EnvAudience], KeysURL: child[verify.EnvJWKSURL]}, 60},
 		"arguments": {calls["arguments"].Params.Object("arguments").Text(verify.TokenArgument), "RS256", verify.Options{Issuer: "mateclaw", Audience: "https://api.internal", Keys: pinned}, 60},
@@ -226,7 +223,7 @@ func TestCallersOfOneChildStayApart(t *testing.T) {
 		arrived.Wait()
 		return mcptest.Text(c.Meta.Text(verify.IdentityMeta)), nil
 	}}}})
-	l := legatetest.Start(t, legatetest.Users+"servers:\n"+identityServer("erp", server, "identity: {claims: [email]}"))
+	l := legatetest.Start(t, legatetest.Servers(identityServer("erp", server, "identity: {claims: [email]}")))
 	v := identityVerifier(t, identityOptions(l, "erp", "erp"))
 	var wg sync.WaitGroup
 	for _, email := range people {
@@ -252,13 +249,20 @@ func TestAServerThatDemandsIdentityIsProbedAsItsInstaller(t *testing.T) {
 		}
 		return r.Header.Get(verify.IdentityHeader) == ""
 	}})
-	l := legatetest.Start(t, legatetest.Users+"servers:\n"+identityServer("crm", server, "identity: {}"))
+	l := legatetest.Start(t, "egress: {allow_networks: [127.0.0.0/8]}\n"+legatetest.Servers(identityServer("crm", server, "identity: {}")))
 	if !slices.Contains(l.Client(l.Token(legatetest.Member)).Tools(), "crm__echo") {
 		t.Fatal("it was not listed")
 	}
 	id, err := identityVerifier(t, identityOptions(l, "crm", server.URL)).Verify(t.Context(), carriedToken(server.Requests("tools/list")[0]))
 	if err != nil || id.Subject != idOfPerson(l, legatetest.Owner) || id.Actor.Subject != "legate" {
-		t.Errorf("probed as %+v, %v", id, err)
+		t.Errorf("the file's connection was probed as %+v, %v", id, err)
+	}
+
+	app := l.MustAPI(l.Key(legatetest.Admin), "POST /api/apps/custom", fmt.Sprintf(`{"name":"app","url":%q,"level":"organization","identity":{}}`, server.URL))
+	lists := server.Requests("tools/list")
+	id, err = identityVerifier(t, identityOptions(l, app.Text("id"), server.URL)).Verify(t.Context(), carriedToken(lists[len(lists)-1]))
+	if err != nil || id.Subject != idOfPerson(l, legatetest.Admin) {
+		t.Errorf("an admin's connection was probed as %+v, %v", id, err)
 	}
 }
 

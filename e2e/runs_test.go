@@ -14,6 +14,8 @@ import (
 	"github.com/legate/legate/internal/gateway"
 	"github.com/legate/legate/internal/legatetest"
 	"github.com/legate/legate/internal/mcptest"
+	"github.com/legate/legate/internal/registry"
+	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/store/storetest"
 	"github.com/legate/legate/internal/wire"
 	"github.com/legate/legate/verify"
@@ -265,5 +267,25 @@ func TestDirectMode(t *testing.T) {
 	l.MustAPI(l.Key(legatetest.Owner), "POST /api/policies", `{"tools":["public__write"],"effect":"approve"}`)
 	if s := publicOf(openHostRun(t, l, host, direct)); s.Direct || !strings.Contains(s.Reason, "approval") {
 		t.Errorf("after a new rule: %+v", s)
+	}
+}
+
+func TestDirectModeNeedsAGrantOfEveryTool(t *testing.T) {
+	server := mcptest.Start(t, mcptest.Options{Tools: []mcptest.Tool{{Name: "a"}, {Name: "b"}}})
+	l := legatetest.Start(t, "egress: {allow_networks: [127.0.0.0/8]}\n"+runPlaces)
+	admin, host := l.Key(legatetest.Owner), l.Run("host", "create", "app", "--agents", "helper", "--channel-types", "api")
+	l.MustAPI(admin, "POST /api/apps/custom", fmt.Sprintf(`{"name":"docs","url":%q,"level":"organization","direct":true,"accept":["anonymous"]}`, server.URL))
+	l.Run("tools", "approve", "docs")
+	docs := func() gateway.RunServer {
+		return openHostRun(t, l, host, `"channelType":"api","mode":"direct"`).Servers[0]
+	}
+	for _, tool := range legatetest.Decode[store.List[registry.Listed]](t, l.API(admin, "GET /api/mcp/tools", "").Body).Items {
+		if s := docs(); s.Direct || !strings.Contains(s.Reason, "not granted") {
+			t.Errorf("before the grant of %s: %+v", tool.Name, s)
+		}
+		l.MustAPI(admin, "POST /api/mcp/grants", fmt.Sprintf(`{"effect":"allow","agent":"helper","tools":[{"instanceId":%q,"fingerprint":%q}]}`, tool.InstanceID, tool.Fingerprint))
+	}
+	if s := docs(); !s.Direct || s.URL != server.URL {
+		t.Errorf("with every grant: %+v", s)
 	}
 }

@@ -10,7 +10,11 @@ import (
 )
 
 func canonicalForm(args string) (string, error) {
-	text, err := new(canonicalizer).canonical([]byte(args))
+	input := []byte(args)
+	text, err := new(canonicalizer).canonical(input)
+	if string(input) != args {
+		panic("the arguments were changed")
+	}
 	return string(text), err
 }
 

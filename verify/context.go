@@ -17,7 +17,7 @@ const (
 	ModeLead    = "lead"    // the request uses the caller's own credential or identity
 )
 
-// Any, as an allowed connection or project, allows them all.
+// Any stands for every connection, or every project, in ContextOptions.
 const Any = "*"
 
 // Context is a verified context token. Its ids are opaque, and empty when they

@@ -41,7 +41,7 @@ type Identity struct {
 	Email      string   `json:"email,omitzero"`
 	Name       string   `json:"name,omitzero"`
 	Teams      []string `json:"teams,omitzero"`
-	IdPSubject string   `json:"idp_sub,omitzero"`
+	IDPSubject string   `json:"idp_sub,omitzero"`
 }
 
 // Actor is the agent that acts for the subject.

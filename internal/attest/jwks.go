@@ -63,5 +63,5 @@ func (s *Service) serveKeys(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "public, max-age=60")
 	w.Header().Set("Access-Control-Allow-Origin", "*")
-	w.Write(document) //nolint:gosec // public keys, as JSON
+	w.Write(document)
 }
