@@ -27,7 +27,7 @@ import (
 
 // identityServer declares a test server under a name that is also its id. more is further YAML members.
 func identityServer(name string, s *mcptest.Server, more string) string {
-	return legatetest.Declare(name, s, "id: "+name, more)
+	return legatetest.Declare(name, s, strings.TrimSuffix("id: "+name+", "+more, ", "))
 }
 
 // tokenPart returns a JWT's header (0) or claims (1) without checking it.
@@ -258,7 +258,7 @@ func TestAServerThatDemandsIdentityIsProbedAsItsInstaller(t *testing.T) {
 		t.Errorf("the file's connection was probed as %+v, %v", id, err)
 	}
 
-	app := l.MustAPI(l.Key(legatetest.Admin), "POST /api/apps/custom", fmt.Sprintf(`{"name":"app","url":%q,"level":"organization","identity":{}}`, server.URL))
+	app := l.MustAPI(l.Key(legatetest.Admin), "POST /api/apps/custom", fmt.Sprintf(`{"name":"app","url":%q,"level":"organization","auth":{"method":"none"},"identity":{}}`, server.URL))
 	lists := server.Requests("tools/list")
 	id, err = identityVerifier(t, identityOptions(l, app.Text("id"), server.URL)).Verify(t.Context(), carriedToken(lists[len(lists)-1]))
 	if err != nil || id.Subject != idOfPerson(l, legatetest.Admin) {
