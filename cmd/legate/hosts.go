@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/run"
 	"github.com/legate/legate/internal/store"
 )
@@ -210,12 +211,8 @@ type hostEndRunCmd struct {
 }
 
 func (c *hostEndRunCmd) Run(e *env) error {
-	l, op, err := e.open()
-	if err != nil {
+	return e.manage("Ended "+c.ID+".", func(l *core.Legate, op *caller.Caller) error {
+		_, err := l.Runs.End(e.ctx, op, c.ID)
 		return err
-	}
-	if _, err = l.Runs.End(e.ctx, op, c.ID); err == nil {
-		e.printf("Ended %s.", c.ID)
-	}
-	return err
+	})
 }
