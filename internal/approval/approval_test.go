@@ -302,8 +302,8 @@ func TestDescribe(t *testing.T) {
 			show = strings.Fields(c.show)
 		}
 		shown := describe(wire.Raw(c.args), []policy.Gate{{Show: show}, {}})
-		if shown.String() != c.want || shown.Truncated != strings.Contains(c.want, "(cut)") {
-			t.Errorf("%s shows as %s, want %s", c.args, shown, c.want)
+		if shown.inWords() != c.want || shown.Truncated != strings.Contains(c.want, "(cut)") {
+			t.Errorf("%s shows as %s, want %s", c.args, shown.inWords(), c.want)
 		}
 	}
 }
@@ -324,7 +324,7 @@ func TestADescriptionIsBoundedAndAdmitsIt(t *testing.T) {
 			size += utf8.RuneCountInString(a.Value)
 		}
 		if len(shown.Arguments)+shown.Omitted != len(args) || shown.Truncated == (whole == len(args)) ||
-			size > 12*(maxTotal+maxShown*minValue) || strings.ContainsFunc(shown.String(), plain.Hidden) {
+			size > 12*(maxTotal+maxShown*minValue) || strings.ContainsFunc(shown.inWords(), plain.Hidden) {
 			t.Fatalf("%d arguments show as %+v", len(args), shown)
 		}
 	})

@@ -133,7 +133,7 @@ func (s *Service) view(ctx context.Context, c *caller.Caller, r *Request) (*Appr
 	if err := json.Unmarshal(shown, &a.Shown); err != nil {
 		return nil, err
 	}
-	a.Description += " with " + a.Shown.String()
+	a.Description += " with " + a.inWords()
 	return a, nil
 }
 

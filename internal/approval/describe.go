@@ -104,8 +104,8 @@ func readableName(name string) string {
 	return plain.Line(name, maxName)
 }
 
-// String puts the arguments in a sentence's worth of words, saying what is missing.
-func (s Shown) String() string {
+// inWords puts the arguments in a sentence's worth of words, saying what is missing.
+func (s Shown) inWords() string {
 	parts := make([]string, 0, len(s.Arguments)+1)
 	for _, argument := range s.Arguments {
 		part := argument.Name + ": " + argument.Value

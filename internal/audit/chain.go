@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,9 +69,15 @@ var errEnough = errors.New("enough")
 // walk calls fn for the batches with ids above after and up to last. It reads
 // about a megabyte at a time, and holds no connection while fn runs.
 func (s *Service) walk(ctx context.Context, after, last int64, fn func(stored) error) error {
-	for limit := 64; after < last; {
-		page, err := store.All(ctx, s.db, scanStored, `SELECT id, hash, entries FROM audit_batches WHERE id > $1 AND id <= $2 ORDER BY id LIMIT $3`, after, last, limit)
-		if err != nil || len(page) == 0 {
+	for span := 64; after < last; {
+		// Ids are dense, so a range bounds the work whatever plan the database picks.
+		from, err := s.firstAfter(ctx, after)
+		if err != nil || from > last {
+			return err
+		}
+		after = min(from+int64(span)-1, last)
+		page, err := store.All(ctx, s.db, scanStored, `SELECT id, hash, entries FROM audit_batches WHERE id >= $1 AND id <= $2 ORDER BY id`, from, after)
+		if err != nil {
 			return err
 		}
 		size := 1
@@ -79,11 +87,17 @@ func (s *Service) walk(ctx context.Context, after, last int64, fn func(stored) e
 			} else if err != nil {
 				return err
 			}
-			after, size = b.ID, size+len(b.entries)
+			size += len(b.entries)
 		}
-		limit = min(max(len(page)<<20/size, 8), 1024)
+		span = min(max(len(page)<<20/size, 8), 1024)
 	}
 	return nil
+}
+
+// firstAfter returns the lowest id above after, or math.MaxInt64 if there is none.
+func (s *Service) firstAfter(ctx context.Context, after int64) (id int64, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT coalesce(min(id), $1) FROM audit_batches WHERE id > $2`, int64(math.MaxInt64), after).Scan(&id)
+	return id, err
 }
 
 // fetch returns the entries of those of these batches that exist.
@@ -136,7 +150,7 @@ func (s *Service) records(ctx context.Context, spots []spot) (map[ref]*Record, e
 			}
 			return err
 		})
-		if err != nil {
+		if err := passDamage(id, err); err != nil {
 			return nil, err
 		}
 	}
@@ -173,7 +187,7 @@ func (p *pairing) refs() []byte {
 // read takes in one batch, and passes on each record that is now whole.
 func (p *pairing) read(b stored, whole func(*Record) error) error {
 	p.at = b.ID
-	return eachEntry(b.ID, b.entries, func(e entry) error {
+	return passDamage(b.ID, eachEntry(b.ID, b.entries, func(e entry) error {
 		if e.tag == tagOutcome {
 			end, err := e.ending()
 			r := p.waiting[end.call]
@@ -196,7 +210,16 @@ func (p *pairing) read(b stored, whole func(*Record) error) error {
 		}
 		p.waiting[e.ref] = r
 		return nil
-	})
+	}))
+}
+
+// passDamage lets readers go on past a batch that cannot be read. That is when the rest is needed most.
+func passDamage(batch int64, err error) error {
+	if !errors.Is(err, errDamaged) {
+		return err
+	}
+	slog.Warn(errDamaged.Error(), "chain", chainOf(batch), "batch", placeOf(batch))
+	return nil
 }
 
 // eachUnindexed calls fn for every record that the index lacks, in no order.

@@ -46,15 +46,9 @@ func adminHead(ctx context.Context, tx *store.Tx) (link, error) {
 	err := tx.QueryRowContext(ctx, `SELECT id, hash FROM audit_batches WHERE id < $1 ORDER BY id DESC LIMIT 1`,
 		firstBatch(adminChain+1)).Scan(&head.ID, &head.Hash)
 	if errors.Is(err, sql.ErrNoRows) {
-		err = insertChain(ctx, tx, adminChain)
+		err = nil
 	}
 	return head, err
-}
-
-func insertChain(ctx context.Context, tx *store.Tx, number int64) error {
-	_, err := tx.Exec(ctx, `INSERT INTO audit_chains (number, signed, indexed_to, waiting, floor) VALUES ($1, $2, $2, $3, '')
-		ON CONFLICT DO NOTHING`, number, start(number).ID, []byte{})
-	return err
 }
 
 func insertBatch(ctx context.Context, tx *store.Tx, after link, entries []byte) (link, error) {
@@ -71,7 +65,8 @@ func openChain(ctx context.Context, db *store.DB) (head link, err error) {
 		if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(number), 0) + 1 FROM audit_chains`).Scan(&number); err != nil {
 			return err
 		}
-		if err := insertChain(ctx, tx, number); err != nil {
+		_, err := tx.Exec(ctx, `INSERT INTO audit_chains (number, signed, indexed_to, waiting, floor) VALUES ($1, $2, $2, '', '')`, number, start(number).ID)
+		if err != nil {
 			return err
 		}
 		if head, err = insertBatch(ctx, tx, start(number), []byte{}); err != nil {

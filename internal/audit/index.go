@@ -258,8 +258,9 @@ func (s *Service) writeSegment(ctx context.Context, ch *chain, p *pairing, recor
 		return err
 	}
 	return s.db.Write(ctx, func(tx *store.Tx) error {
-		n, err := tx.Exec(ctx, `UPDATE audit_chains SET indexed_to = $1, waiting = $2 WHERE number = $3 AND indexed_to = $4 AND waiting = $5`,
-			p.at, waiting, ch.number, ch.indexed, []byte(ch.waiting))
+		// At one batch the waiting calls can only become fewer, so their length tells them apart.
+		n, err := tx.Exec(ctx, `UPDATE audit_chains SET indexed_to = $1, waiting = $2 WHERE number = $3 AND indexed_to = $4 AND length(waiting) = $5`,
+			p.at, waiting, ch.number, ch.indexed, len(ch.waiting))
 		if err != nil || n == 0 {
 			return err
 		}

@@ -119,24 +119,41 @@ func (s *Service) clearBeneathFloors(ctx context.Context, key signer) error {
 		return err
 	}
 	until := time.Now().Add(pruneBudget)
-	remove := func(table, columns, condition string, args ...any) {
-		query := fmt.Sprintf(`DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE %[3]s LIMIT %[4]d)`, table, columns, condition, pruneChunk)
-		for n := int64(pruneChunk); err == nil && n == pruneChunk && time.Now().Before(until); {
-			began := time.Now()
-			n, err = s.db.Append(ctx, false, query, args...)
-			time.Sleep(time.Since(began)) // leaves calls half of the writer's time
-		}
-	}
 	for _, ch := range chains {
 		if ch.head < firstBatch(ch.number) {
 			continue
 		}
 		bottom, _ := key.floorOf(ch)
+		steps := []func() (int64, error){func() (int64, error) { return s.removeBatches(ctx, ch.number, bottom.ID) }}
 		if ch.number == adminChain && !bottom.time.IsZero() {
-			remove("audit_index", "bucket, newest, segment", allBuckets+" AND newest < $1", bottom.time.UnixMicro())
-			remove("audit_hours", "org, hour", "hour < $1", bottom.time.Add(-time.Hour).UnixMilli())
+			steps = append(steps,
+				s.remover(ctx, "audit_index", "bucket, newest, segment", allBuckets+" AND newest < $1", bottom.time.UnixMicro()),
+				s.remover(ctx, "audit_hours", "org, hour", "hour < $1", bottom.time.Add(-time.Hour).UnixMilli()))
 		}
-		remove("audit_batches", "id", "id >= $1 AND id <= $2", firstBatch(ch.number), bottom.ID)
+		for _, step := range steps {
+			for removed := int64(1); removed > 0 && time.Now().Before(until); {
+				began := time.Now()
+				if removed, err = step(); err != nil {
+					return err
+				}
+				time.Sleep(time.Since(began)) // leaves calls half of the writer's time
+			}
+		}
 	}
-	return err
+	return nil
+}
+
+// removeBatches deletes the first few batches of a chain, up to last.
+func (s *Service) removeBatches(ctx context.Context, number, last int64) (int64, error) {
+	from, err := s.firstAfter(ctx, start(number).ID)
+	if err != nil || from > last {
+		return 0, err
+	}
+	return s.db.Append(ctx, false, `DELETE FROM audit_batches WHERE id >= $1 AND id <= $2`, from, min(from+pruneChunk-1, last))
+}
+
+// remover returns a step that deletes a few of the rows that meet a condition.
+func (s *Service) remover(ctx context.Context, table, key, condition string, before int64) func() (int64, error) {
+	query := fmt.Sprintf(`DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE %[3]s LIMIT %[4]d)`, table, key, condition, pruneChunk)
+	return func() (int64, error) { return s.db.Append(ctx, false, query, before) }
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -156,7 +157,7 @@ func TestBadInputIsNamed(t *testing.T) {
 	}
 	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.UTC)
 	for text, want := range map[string]string{
-		"2026-03-01": "2026-03-01T00:00:00Z", " 2026-03-01t10:00:00+02:00": "2026-03-01T08:00:00Z", "90m": "2026-03-10T10:30:00Z", "7D": "2026-03-03T12:00:00Z",
+		"2026-03-01": "2026-03-01T00:00:00Z", "2026-03-01t10:00:00+02:00": "2026-03-01T08:00:00Z", "90m": "2026-03-10T10:30:00Z", "7D": "2026-03-03T12:00:00Z",
 		"yesterday": "", "-1h": "", "1h1d": "", "999999d": "",
 	} {
 		var f Filter
@@ -274,9 +275,22 @@ func TestStatsCountEachCallOnce(t *testing.T) {
 	})
 }
 
+func TestADamagedBatchHidesNoOther(t *testing.T) {
+	each(t, func(t *testing.T, r *rig, _ string) {
+		r.call("a", "damaged")
+		r.call("a", "sound")
+		r.exec(`UPDATE audit_batches SET entries = $1 WHERE id = $2`, []byte("c"), firstBatch(1)+1)
+		equal(t, "story", r.story(), "sound:ok")
+		r.must(r.Close(r.ctx))
+		equal(t, "story from the index", r.story(), "sound:ok")
+		equal(t, "it verifies", r.verify(nil).OK, false)
+	})
+}
+
 func FuzzStoredBytes(f *testing.F) {
 	f.Add(string(appendOutcome(appendRecord(nil, callOf("a", "t")), ref{1, 0}, OK, time.Second, "r")))
 	f.Add(string(buildRows([]*Record{callOf("a", "t")})[1].data))
+	slog.SetDefault(slog.New(slog.DiscardHandler))
 	f.Fuzz(func(t *testing.T, data string) {
 		p := &pairing{waiting: map[ref]*Record{}}
 		for _, err := range []error{

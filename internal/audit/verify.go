@@ -103,6 +103,7 @@ func (v *verifier) run(ctx context.Context, exported *Checkpoint) error {
 		v.states[ch.number] = &chainState{chain: ch, floor: bottom, vouched: bottom.ID}
 		v.total += max(ch.head-bottom.ID, 0)
 	}
+	v.requireChains(1)
 	if v.report.Chains = len(chains); len(chains) > 0 {
 		v.requireChains(chains[len(chains)-1].number + 1)
 	}
@@ -185,8 +186,12 @@ func (v *verifier) checkChain(ctx context.Context, state *chainState) error {
 	if err != nil {
 		return err
 	}
-	// A chain starts with a batch, and its row knows how far it was signed and indexed.
-	if last := max(firstBatch(state.number), state.signed, state.indexed); last > previous.ID {
+	// The row knows how far the chain was signed and indexed, and a chain of calls is opened with a batch.
+	last := max(state.signed, state.indexed)
+	if state.number != adminChain {
+		last = max(last, firstBatch(state.number))
+	}
+	if last > previous.ID {
 		if err := v.noteAbsent(ctx, state, last, "its own row"); err != nil {
 			return err
 		}

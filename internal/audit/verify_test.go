@@ -43,10 +43,10 @@ func (r *rig) put(b stored) {
 }
 
 // forge edits a chain and recomputes its hashes, as anyone with the database but not the key can.
-func (r *rig) forge(number int64, old, new string) {
+func (r *rig) forge(number int64, old, forged string) {
 	previous := start(number)
 	for _, b := range r.batches(number) {
-		b.entries = strings.ReplaceAll(b.entries, old, new)
+		b.entries = strings.ReplaceAll(b.entries, old, forged)
 		b.link = previous.next([]byte(b.entries))
 		r.put(b)
 		previous = b.link
@@ -84,7 +84,11 @@ func TestVerifyFindsTampering(t *testing.T) {
 		"last chain removed": {"chain 2 is missing", func(r *rig) { r.dropChain(2) }},
 		"chain 0 removed":    {"chain 0 is missing", func(r *rig) { r.dropChain(0) }},
 		"chain emptied":      {"chain 2 is missing", func(r *rig) { r.exec(`DELETE FROM audit_batches WHERE id >= $1`, firstBatch(2)) }},
-		"rows removed":       {"chain 0 is missing", func(r *rig) { r.exec(`DELETE FROM audit_chains`) }},
+		"tables emptied": {"chain 0 is missing", func(r *rig) {
+			r.exec(`DELETE FROM audit_batches`)
+			r.exec(`DELETE FROM audit_chains`)
+		}},
+		"rows removed": {"chain 0 is missing", func(r *rig) { r.exec(`DELETE FROM audit_chains`) }},
 		"signed tail cut": {"chain 1: its tail was cut", func(r *rig) {
 			r.exec(`DELETE FROM audit_batches WHERE id > $1 AND id < $2`, one+2, firstBatch(2))
 		}},
@@ -109,9 +113,6 @@ func TestVerifyFindsTampering(t *testing.T) {
 			for range 2 {
 				if report := r.verify(nil); report.OK || !strings.Contains(strings.Join(report.Problems, "\n"), c.want) {
 					t.Fatalf("problems: %q, want %q", report.Problems, c.want)
-				}
-				if name == "rows removed" || name == "chain 0 removed" {
-					break
 				}
 				_, err := r.Checkpoint(r.ctx, operator) // signing afresh must not launder it
 				r.must(err)

@@ -76,7 +76,7 @@ func openSQLite(path string) (*DB, error) {
 	}
 	// SQLite gives its side files the mode of the main one, so make that private first.
 	// Only a new file is opened here: closing a descriptor drops the process's locks on it.
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // the operator names the file
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
 		err = f.Close()
 	}

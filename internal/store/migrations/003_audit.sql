@@ -22,6 +22,8 @@ CREATE TABLE audit_chains (
     waiting    BYTEA  NOT NULL, -- the calls up to there that had no outcome yet
     floor      TEXT   NOT NULL  -- a signed statement of the last batch that retention removed, if any
 );
+-- Only this makes chain 0's row, so that emptied tables do not look like new ones.
+INSERT INTO audit_chains (number, signed, indexed_to, waiting, floor) VALUES (0, -1, -1, '', '');
 
 -- Which records of a segment mention which person, tool and outcome.
 CREATE TABLE audit_index (
