@@ -72,11 +72,11 @@ func TestConnectPairsAndServesStdio(t *testing.T) {
 	regional := mcptest.Tool{Name: "regional", Fields: `{"inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}`}
 	upstream := mcptest.Start(t, mcptest.Options{Era: wire.Legacy, Tools: append(mcptest.StandardTools(), regional)})
 	l := lt.Start(t, lt.Servers(lt.Declare("crm", upstream)))
-	dir, key, gateway := filepath.Join(t.TempDir(), "tokens"), l.Key(lt.Member), func() *lt.Legate { return l }
+	dir, member := filepath.Join(t.TempDir(), "tokens"), newConsenter(t, l, lt.Member)
 
 	c := startConnect(t, l, dir)
 	c.send("0", "initialize", `{"protocolVersion":"2025-06-18","capabilities":{"elicitation":{}},"clientInfo":{"name":"test","version":"1"}}`)
-	answerRequest(t, gateway, key, pairingLink.FindString(c.says()))
+	member.allow(pairingLink.FindString(c.says()))
 	c.expect(`"protocolVersion":"2025-06-18"`)
 	c.send("", "notifications/initialized", "")
 	files, _ := filepath.Glob(filepath.Join(dir, "*"))
@@ -125,7 +125,7 @@ func TestConnectPairsAndServesStdio(t *testing.T) {
 	if len(upstream.Calls()) != before || !strings.Contains(c.says(), link) {
 		t.Error("a revoked pairing must reach nothing, and ask again")
 	}
-	answerRequest(t, gateway, key, link)
+	member.allow(link)
 	c.says()
 	elicit() // the session, and the capabilities in it, are the new pairing's too
 
@@ -140,12 +140,11 @@ func TestConnectPairsAndServesStdio(t *testing.T) {
 func TestConnectSaysWhenThePersonRefuses(t *testing.T) {
 	t.Parallel()
 	l, dir := lt.Start(t, lt.Users), t.TempDir()
-	c, key := startConnect(t, l, dir), l.Key(lt.Member)
-	_, code, _ := strings.Cut(pairingLink.FindString(c.says()), "=")
-	shown := l.MustAPI(key, "GET /api/pairing-requests?userCode="+code, "")
-	l.MustAPI(key, "POST /api/pairing-requests/"+shown.Text("id")+"/deny", "")
+	c, member := startConnect(t, l, dir), newConsenter(t, l, lt.Member)
+	shown := member.open(pairingLink.FindString(c.says()))
+	member.api("POST /api/pairing-requests/"+shown.ID+"/deny", "")
 	said := c.says()
-	if files, _ := os.ReadDir(dir); c.cmd.Wait() == nil || !strings.Contains(said, "did not allow") || len(files) != 0 || shown.Text("clientName") != "Desktop" {
-		t.Errorf("it said %q, kept %v, and was shown as %s", said, files, shown.Raw())
+	if files, _ := os.ReadDir(dir); c.cmd.Wait() == nil || !strings.Contains(said, "did not allow") || len(files) != 0 || shown.ClientName != "Desktop" {
+		t.Errorf("it said %q, kept %v, and was shown as %s", said, files, shown.ClientName)
 	}
 }

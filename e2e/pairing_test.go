@@ -1,8 +1,10 @@
 package e2e_test
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -42,26 +44,52 @@ func oauthPost(l *lt.Legate, path string, form url.Values) (int, wire.Object) {
 	return reply.Status, object
 }
 
-// answerRequest is a person who allows, through the API, all that is asked at a consent link.
-func answerRequest(t *testing.T, next func() *lt.Legate, key, link string) string {
-	t.Helper()
-	_, query, _ := strings.Cut(link, "?")
-	find := strings.NewReplacer("request=", "GET /api/pairing-requests/", "user_code=", "GET /api/pairing-requests?userCode=").Replace(query)
-	shown := lt.Decode[pairing.Consent](t, next().MustAPI(key, find, "").Raw())
-	var scopes []wire.Raw
-	for _, scope := range shown.Scopes {
-		scopes = append(scopes, wire.Quote(scope.Name))
-	}
-	return next().MustAPI(key, "POST /api/pairing-requests/"+shown.ID+"/allow", `{"scopes":`+string(wire.Array(scopes))+`}`).Text("redirect")
+// consenter is a person signed in to every replica of a gateway.
+type consenter struct {
+	t      *testing.T
+	cookie string
+	next   func() *lt.Legate // the replica for the next step
 }
 
-// authorizationCode takes a new client as far as its code, asking next for the replica of each step.
-func authorizationCode(t *testing.T, next func() *lt.Legate, key, resource string) url.Values {
+func newConsenter(t *testing.T, l *lt.Legate, email string) consenter {
+	t.Helper()
+	_, token, _ := strings.Cut(l.Run("user", "link", email), "token=")
+	cookie, _, _ := strings.Cut(l.API("", "POST /api/sign-in/link", fmt.Sprintf(`{"token":%q}`, token)).Header.Get("Set-Cookie"), ";")
+	return consenter{t, cookie, func() *lt.Legate { return l }}
+}
+
+func (p consenter) api(request, body string) wire.Object {
+	p.t.Helper()
+	method, path, _ := strings.Cut(request, " ")
+	reply := lt.Fetch(p.t.Context(), method, p.next().URL+path, "", http.Header{"Cookie": {p.cookie}, "Content-Type": {"application/json"}}, body)
+	if reply.Status/100 != 2 {
+		p.t.Fatalf("%s: %v", request, reply)
+	}
+	return mcptest.Object(reply.Body)
+}
+
+// open returns what a consent link asks.
+func (p consenter) open(link string) pairing.Consent {
+	p.t.Helper()
+	_, query, _ := strings.Cut(link, "?")
+	find := strings.NewReplacer("request=", "GET /api/pairing-requests/", "user_code=", "GET /api/pairing-requests?userCode=").Replace(query)
+	return lt.Decode[pairing.Consent](p.t, p.api(find, "").Raw())
+}
+
+// allow grants reading and writing, and returns where the browser is sent.
+func (p consenter) allow(link string) string {
+	p.t.Helper()
+	return p.api("POST /api/pairing-requests/"+p.open(link).ID+"/allow", `{"scopes":["tools_read","tools_write"]}`).Text("redirect")
+}
+
+// authorizationCode takes a new client as far as its code.
+func (p consenter) authorizationCode(resource string) url.Values {
+	t, next := p.t, p.next
 	t.Helper()
 	client := next().MustAPI("", "POST /mcp/oauth/register", `{"client_name":"Editor","redirect_uris":["http://localhost/callback"]}`).Text("client_id")
 	app := oauth2.Config{ClientID: client, RedirectURL: pairingCallback, Endpoint: oauth2.Endpoint{AuthURL: next().URL + "/mcp/oauth/authorize"}}
 	page := lt.Fetch(t.Context(), "GET", app.AuthCodeURL("state", oauth2.S256ChallengeOption(pairingVerifier), oauth2.SetAuthURLParam("resource", resource)), "", nil, "")
-	back, err := url.Parse(answerRequest(t, next, key, page.Header.Get("Location")))
+	back, err := url.Parse(p.allow(page.Header.Get("Location")))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +100,8 @@ func TestPairingFlowsChangeReplicaAtEveryStep(t *testing.T) {
 	a, upstream := pairingGateway(t, fmt.Sprintf("database: %q\npairing: {refresh_grace: 0s}\n", storetest.Postgres(t)))
 	replicas, turn := []*lt.Legate{a, a.Replica()}, new(atomic.Int64)
 	next := func() *lt.Legate { return replicas[turn.Add(1)%2] }
-	key := a.Key(lt.Member)
+	member := newConsenter(t, a, lt.Member)
+	member.next = next
 	// race returns the one answer that must succeed among eight sent at once.
 	race := func(path string, form url.Values) wire.Object {
 		t.Helper()
@@ -103,7 +132,7 @@ func TestPairingFlowsChangeReplicaAtEveryStep(t *testing.T) {
 		}
 	}
 
-	exchange := authorizationCode(t, next, key, a.URL+"/mcp")
+	exchange := member.authorizationCode(a.URL + "/mcp")
 	_, first := oauthPost(next(), "/mcp/oauth/token", exchange)
 	calls(first, http.StatusOK)
 	refresh := url.Values{"grant_type": {"refresh_token"}, "client_id": exchange["client_id"], "refresh_token": {first.Text("refresh_token")}}
@@ -112,14 +141,14 @@ func TestPairingFlowsChangeReplicaAtEveryStep(t *testing.T) {
 	refresh.Set("refresh_token", second.Text("refresh_token"))
 	race("/mcp/oauth/token", refresh)
 	calls(second, http.StatusUnauthorized) // the seven replays revoked the pairing
-	calls(race("/mcp/oauth/token", authorizationCode(t, next, key, a.URL+"/mcp")), http.StatusUnauthorized)
+	calls(race("/mcp/oauth/token", member.authorizationCode(a.URL+"/mcp")), http.StatusUnauthorized)
 
 	_, device := oauthPost(next(), "/mcp/auth/device", url.Values{"client_id": {"my-cli"}})
 	poll := url.Values{"grant_type": {"urn:ietf:params:oauth:grant-type:device_code"}, "client_id": {"my-cli"}, "device_code": {device.Text("device_code")}}
 	if _, answer := oauthPost(next(), "/mcp/auth/token", poll); answer.Text("error") != "authorization_pending" {
 		t.Errorf("got %s", answer.Raw())
 	}
-	answerRequest(t, next, key, device.Text("verification_uri_complete"))
+	member.allow(device.Text("verification_uri_complete"))
 	token := race("/mcp/auth/token", poll)
 	calls(token, http.StatusOK)
 	oauthPost(next(), "/mcp/oauth/revoke", url.Values{"client_id": {"my-cli"}, "token": {token.Text("access_token")}})
@@ -135,7 +164,7 @@ func TestPairingFlowsChangeReplicaAtEveryStep(t *testing.T) {
 func TestAnAgentsTokenIsGoodAtItsMCPEndpointOnly(t *testing.T) {
 	l, upstream := pairingGateway(t, "")
 	key := l.Key(lt.Owner)
-	_, tokens := oauthPost(l, "/mcp/oauth/token", authorizationCode(t, func() *lt.Legate { return l }, key, l.URL+"/mcp/to/crm"))
+	_, tokens := oauthPost(l, "/mcp/oauth/token", newConsenter(t, l, lt.Owner).authorizationCode(l.URL+"/mcp/to/crm"))
 	token := tokens.Text("access_token")
 	for name, c := range map[string]lt.Client{
 		"no token": l.Client("").To("crm"), "an API key": l.Client(key).To("crm"), "a refresh token": l.Client(tokens.Text("refresh_token")).To("crm"), "a wider endpoint": l.Client(token),
@@ -250,7 +279,7 @@ policies: [{tools: [boards__write], effect: deny, level: team, place: sales}]
 func TestPairingsAreOverseenAndRecorded(t *testing.T) {
 	l, _ := pairingGateway(t, "")
 	member, other, admin := l.Key(lt.Member), l.Key(lt.Other), l.Key(lt.Admin)
-	made := lt.Decode[pairing.Created](t, l.MustAPI(member, "POST /api/pairings", `{"name":"CI\u001b[2J","scopes":["tools_read"],"expiresIn":3600}`).Raw())
+	made := lt.Decode[pairing.Created](t, newConsenter(t, l, lt.Member).api("POST /api/pairings", `{"name":"CI\u001b[2J","scopes":["tools_read"],"expiresIn":3600}`).Raw())
 	l.Client(made.Token).MustCall("crm__echo", "{}")
 	for _, tc := range []struct {
 		key, query string
@@ -266,9 +295,10 @@ func TestPairingsAreOverseenAndRecorded(t *testing.T) {
 			t.Errorf("%s: %v", request, reply)
 		}
 	}
-	if reply := l.API(member, "POST /api/pairings", `{"scopes":[]}`); reply.Status/100 != 4 {
-		t.Errorf("no scopes must not mean the default ones: %v", reply)
+	if reply := l.API(member, "POST /api/pairings", `{}`); reply.Status != http.StatusForbidden {
+		t.Errorf("an API key lent access: %v", reply)
 	}
+	l.Fails("at least one", "token", "create", "--user", lt.Member, "--scopes", "")
 	lt.Eventually(t, "the use is saved", func() bool { return l.MustAPI(member, "GET /api/pairings/"+made.ID, "").Text("lastUsedAt") != "" })
 	if table := l.Run("token", "list"); !strings.Contains(table, made.ID) || !strings.Contains(table, lt.Member) || strings.Contains(table, "\x1b") {
 		t.Errorf("token list: %q", table)
@@ -289,5 +319,29 @@ func TestPairingsAreOverseenAndRecorded(t *testing.T) {
 	}
 	if slices.Sort(story); !slices.Equal(story, []string{"echo " + lt.Member, "pairing.create " + lt.Member, "pairing.revoke " + lt.Admin}) {
 		t.Errorf("the record tells %q", story)
+	}
+}
+
+func TestASlowBodyDoesNotOutliveADemotion(t *testing.T) {
+	t.Parallel()
+	l := lt.Start(t, lt.Users)
+	owner := l.Key(lt.Owner)
+	l.MustAPI(owner, "POST /api/people", `{"email":"new@example.com","role":"admin"}`)
+	conn, err := net.Dial("tcp", strings.TrimPrefix(l.URL, "http://"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	const body = `{"email":"late@example.com"}`
+	fmt.Fprintf(conn, "POST /api/people HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n"+
+		"Content-Length: %d\r\nExpect: 100-continue\r\n\r\n", l.Key("new@example.com"), len(body))
+	replies := bufio.NewReader(conn)
+	if resp, err := http.ReadResponse(replies, nil); err != nil || resp.StatusCode != http.StatusContinue {
+		t.Fatalf("the request was not let in: %v, %v", resp, err)
+	}
+	l.MustAPI(owner, "PATCH /api/people/new@example.com", `{"role":"member"}`)
+	fmt.Fprint(conn, body)
+	if resp, err := http.ReadResponse(replies, nil); err != nil || resp.StatusCode != http.StatusForbidden {
+		t.Errorf("got %v, %v", resp, err)
 	}
 }

@@ -59,7 +59,7 @@ func TestPairingBehindProxiesThatEndTLS(t *testing.T) {
 		}
 	}
 
-	_, tokens := oauthPost(l, "/mcp/oauth/token", authorizationCode(t, func() *lt.Legate { return l }, l.Key(lt.Member), alias.URL+"/mcp"))
+	_, tokens := oauthPost(l, "/mcp/oauth/token", newConsenter(t, l, lt.Member).authorizationCode(alias.URL+"/mcp"))
 	for origin, want := range map[string]int{alias.URL: http.StatusOK, public.URL: http.StatusUnauthorized} {
 		req, _ := http.NewRequest("POST", origin+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`))
 		req.Header = http.Header{"Authorization": {"Bearer " + tokens.Text("access_token")}, "Content-Type": {"application/json"}}

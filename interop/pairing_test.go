@@ -40,10 +40,15 @@ func consentAt(t *testing.T, l *lt.Legate, link string) string {
 		r := lt.Fetch(t.Context(), "GET", link, "", nil, "")
 		link = r.Header.Get("Location")
 	}
-	key := l.Key(lt.Member)
+	_, token, _ := strings.Cut(l.Run("user", "link", lt.Member), "token=")
+	cookie, _, _ := strings.Cut(l.API("", "POST /api/sign-in/link", fmt.Sprintf(`{"token":%q}`, token)).Header.Get("Set-Cookie"), ";")
+	api := func(method, path, body, field string) string {
+		header := http.Header{"Cookie": {cookie}, "Content-Type": {"application/json"}}
+		return mcptest.Object(lt.Fetch(t.Context(), method, l.URL+"/api/pairing-requests"+path, "", header, body).Body).Text(field)
+	}
 	_, query, _ := strings.Cut(link, "?")
-	find := strings.NewReplacer("request=", "GET /api/pairing-requests/", "user_code=", "GET /api/pairing-requests?userCode=").Replace(query)
-	return l.MustAPI(key, "POST /api/pairing-requests/"+l.MustAPI(key, find, "").Text("id")+"/allow", `{"scopes":["tools_read"]}`).Text("redirect")
+	id := api("GET", strings.NewReplacer("request=", "/", "user_code=", "?userCode=").Replace(query), "", "id")
+	return api("POST", "/"+id+"/allow", `{"scopes":["tools_read"]}`, "redirect")
 }
 
 // onlyPairing returns the gateway's one pairing, which must be live.

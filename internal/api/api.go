@@ -111,6 +111,7 @@ type exchange struct {
 	w      http.ResponseWriter
 	r      *http.Request
 	caller *caller.Caller // nil in a public operation
+	access access
 }
 
 type exchangeKey struct{}

@@ -62,6 +62,15 @@ func (a *API) authenticate(r *http.Request, who access) (*caller.Caller, error) 
 	return a.SignIn.Authenticate(r)
 }
 
+// reauthenticate runs once a body has been read. The sender decides how long that
+// takes, and must not act on a role or a credential that has ended meanwhile.
+func (a *API) reauthenticate(x *exchange) (err error) {
+	if x.caller != nil && x.r.ContentLength != 0 {
+		x.caller, err = a.authenticate(x.r, x.access)
+	}
+	return err
+}
+
 // checkOrigin stops another site from using a browser's session, or starting one in it.
 func (a *API) checkOrigin(r *http.Request) error {
 	if a.crossOrigin.Check(r) != nil {

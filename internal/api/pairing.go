@@ -33,7 +33,7 @@ func (a *API) pairingRoutes() {
 		})
 	handle(a, op{
 		ID: "createPairing", Route: "POST /api/pairings", Tag: pairingTag, Status: http.StatusCreated, Summary: "Make a token for an agent of your own",
-		Doc: "The reply holds the token, which cannot be read again.",
+		Doc: "It takes a session. The reply holds the token, which cannot be read again.",
 	}, func(ctx context.Context, c *caller.Caller, in *withBody[newPairing]) (*pairing.Created, error) {
 		return a.Pairings.Create(ctx, c, pairing.NewPairing{
 			Name: in.Body.Name, Scopes: in.Body.Scopes, Teams: in.Body.Teams, Lifetime: time.Duration(in.Body.ExpiresIn) * time.Second,
@@ -51,6 +51,7 @@ func (a *API) pairingRoutes() {
 	a.consentRoutes()
 }
 
+// consentRoutes take a session: the service refuses an API key.
 func (a *API) consentRoutes() {
 	handle(a, op{ID: "findPairingRequest", Route: "GET /api/pairing-requests", Tag: pairingTag, Summary: "Find a device's request by the code that it shows"},
 		func(ctx context.Context, c *caller.Caller, in *struct {

@@ -88,7 +88,11 @@ func handleRaw[I any](a *API, o op, fn func(w http.ResponseWriter, r *http.Reque
 func register[I, O any](a *API, operation huma.Operation, fn func(context.Context, *exchange, *I) (*O, error)) {
 	huma.Register(a.huma, operation, func(ctx context.Context, in *I) (*O, error) {
 		x := exchangeOf(ctx)
-		out, err := fn(ctx, x, in)
+		var out *O
+		err := a.reauthenticate(x)
+		if err == nil {
+			out, err = fn(ctx, x, in)
+		}
 		if err != nil {
 			e := a.translate(x.r, err)
 			challenge(x.w, e)
@@ -112,7 +116,7 @@ func (a *API) operation(o op) huma.Operation {
 				a.Fail(w, r, err)
 				return
 			}
-			next(huma.WithValue(ctx, exchangeKey{}, &exchange{w, r, c}))
+			next(huma.WithValue(ctx, exchangeKey{}, &exchange{w, r, c, o.Access}))
 		}},
 	}
 }

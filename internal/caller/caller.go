@@ -75,6 +75,10 @@ type Caller struct {
 	Name       string
 	IdPSubject string
 
+	// TokenVersion is the person's at authentication. A credential that this caller
+	// makes must carry it, or it could outlive a "sign out everywhere" since then.
+	TokenVersion int64
+
 	Agent  string // a registered agent's id in a run, the pairing's id in a pairing
 	Scopes []string
 

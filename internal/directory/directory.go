@@ -135,7 +135,7 @@ func (s *Service) CallerFor(personID string, teams []string) (*caller.Caller, er
 	}
 	c := &caller.Caller{
 		Org: p.Org, Subject: p.ID, Trust: caller.Authenticated, ChannelType: "web",
-		Person: p.ID, Role: p.Role, Email: p.Email, Name: p.Name, IdPSubject: p.IdPSubject,
+		Person: p.ID, Role: p.Role, Email: p.Email, Name: p.Name, IdPSubject: p.IdPSubject, TokenVersion: p.TokenVersion,
 	}
 	for _, id := range p.Teams {
 		if teams != nil && !slices.Contains(teams, id) {

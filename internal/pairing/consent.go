@@ -61,8 +61,8 @@ func (s *Service) RequestByCode(ctx context.Context, c *caller.Caller, userCode 
 }
 
 func (s *Service) unanswered(ctx context.Context, q store.Querier, c *caller.Caller, column, value string) (*request, error) {
-	if !c.IsPerson() {
-		return nil, fault.Forbidden.Errorf("only a person can answer an agent's request for access")
+	if err := requireSession(c); err != nil {
+		return nil, err
 	}
 	gone := fault.NotFound.Errorf("no request is waiting under that link or code: it is mistyped, has expired or was already answered")
 	if !storable(value) {
@@ -118,7 +118,7 @@ func (s *Service) Allow(ctx context.Context, c *caller.Caller, id string, choice
 	if err != nil {
 		return nil, err
 	}
-	g, err := s.newGrant(c.Person, r.method)
+	g, err := s.newGrant(c, c.Person, r.method)
 	if err != nil {
 		return nil, err
 	}

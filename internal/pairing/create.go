@@ -9,7 +9,6 @@ import (
 	"unicode"
 
 	"github.com/legate/legate/internal/caller"
-	"github.com/legate/legate/internal/directory"
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/plain"
 	"github.com/legate/legate/internal/store"
@@ -17,7 +16,7 @@ import (
 
 // NewPairing describes a token to make without an agent asking for it.
 type NewPairing struct {
-	Person   string // an email address or id; empty for the caller
+	Person   string // an email address or id, which only the operator gives
 	Name     string
 	Scopes   []string      // nil for all that are not sensitive
 	Teams    []string      // names or ids; nil for all of the person's, now and later
@@ -37,7 +36,7 @@ func (s *Service) Create(ctx context.Context, c *caller.Caller, n NewPairing) (*
 	if err != nil {
 		return nil, err
 	}
-	g, err := s.newGrant(person, Direct)
+	g, err := s.newGrant(c, person, Direct)
 	if err != nil {
 		return nil, err
 	}
@@ -73,12 +72,11 @@ func (s *Service) Create(ctx context.Context, c *caller.Caller, n NewPairing) (*
 
 // lender returns the id of the person whose access c asks to lend.
 func (s *Service) lender(ctx context.Context, c *caller.Caller, emailOrID string) (string, error) {
-	refusal := fault.Forbidden.Errorf("only a person themselves can lend their access to an agent")
 	if !c.IsOperator() {
-		if !c.IsPerson() || emailOrID != "" && emailOrID != c.Person && directory.Fold(emailOrID) != c.Email {
-			return "", refusal
+		if emailOrID != "" {
+			return "", fault.Forbidden.Errorf("only the operator can name the person whose access is lent")
 		}
-		return c.Person, nil
+		return c.Person, requireSession(c)
 	}
 	place, err := s.deps.Directory.Find(ctx, s.db, c.Org, caller.LevelUser, emailOrID)
 	return place.ID, err

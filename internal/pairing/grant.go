@@ -112,11 +112,23 @@ func (st Status) explain() string {
 	}
 }
 
+// requireSession keeps an API key from lending access, which would let it call
+// tools and outlive its own revocation.
+func requireSession(c *caller.Caller) error {
+	if c.Kind != caller.KindSession {
+		return fault.Forbidden.Errorf("only a person signed in to the console can give or refuse an agent access; the operator can use `legate token create`")
+	}
+	return nil
+}
+
 // newGrant begins a pairing for a person, if their organization allows pairing.
-func (s *Service) newGrant(personID string, method Method) (*grant, error) {
+func (s *Service) newGrant(c *caller.Caller, personID string, method Method) (*grant, error) {
 	person := s.deps.Directory.Person(personID)
 	if person == nil || !person.Active {
 		return nil, fault.Conflict.Errorf("a person who is disabled or suspended cannot pair an agent")
+	}
+	if !c.IsOperator() && c.TokenVersion != person.TokenVersion {
+		return nil, fault.Unauthenticated.Errorf("you have been signed out; sign in again")
 	}
 	if !s.enabled(person.Org) {
 		return nil, fault.Forbidden.Errorf("pairing agents is switched off in this organization; an owner or admin can switch it on")

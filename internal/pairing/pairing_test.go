@@ -114,7 +114,12 @@ func TestCreateRefuses(t *testing.T) {
 	each(t, func(t *testing.T, w *pt.World) {
 		agent := pt.Must(w.Authenticate(create(t, w, pairing.NewPairing{Person: pt.Owner}).Token, resource))(t)
 		outsider, member := w.Outsider(), w.Session(pt.Member)
+		key, signedOut := *member, w.Session(pt.Owner)
+		key.Kind = caller.KindKey
 		pt.Must(w.Directory.Disable(t.Context(), w.Operator, pt.Admin))(t)
+		if err := w.Directory.SignOutEverywhere(t.Context(), w.Operator, pt.Owner); err != nil {
+			t.Fatal(err)
+		}
 		for name, tc := range map[string]struct {
 			c    *caller.Caller
 			n    pairing.NewPairing
@@ -122,6 +127,8 @@ func TestCreateRefuses(t *testing.T) {
 		}{
 			"an owner, for someone else": {w.Session(pt.Owner), pairing.NewPairing{Person: pt.Member}, fault.Forbidden},
 			"an agent, for its person":   {agent, pairing.NewPairing{}, fault.Forbidden},
+			"an API key":                 {&key, pairing.NewPairing{}, fault.Forbidden},
+			"a session ended meanwhile":  {signedOut, pairing.NewPairing{}, fault.Unauthenticated},
 			"another organization":       {caller.Operator(outsider.Org), pairing.NewPairing{Person: pt.Member}, fault.NotFound},
 			"a disabled person":          {w.Operator, pairing.NewPairing{Person: pt.Admin}, fault.Conflict},
 			"an unknown scope":           {member, pairing.NewPairing{Scopes: []string{"boards_read"}}, fault.Invalid},

@@ -121,7 +121,7 @@ func (s *Service) Standing(ctx context.Context, c *caller.Caller, emailOrID stri
 // callerFor completes a person's caller, if a credential made at this token version is still good.
 func (s *Service) callerFor(kind caller.Kind, credential, person string, version int64, expires time.Time) (*caller.Caller, bool) {
 	c, err := s.dir.CallerFor(person, nil)
-	if err != nil || s.dir.Person(person).TokenVersion != version || !s.now().Before(expires) {
+	if err != nil || c.TokenVersion != version || !s.now().Before(expires) {
 		return nil, false
 	}
 	c.Kind, c.Credential, c.Expires = kind, credential, expires
