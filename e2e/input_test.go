@@ -87,6 +87,20 @@ func TestAContinuationWorksOnceForItsOwnCall(t *testing.T) {
 	expectCalls(t, up, 2)
 }
 
+func TestALegacyServerIsToldWhatItsClientCanAnswer(t *testing.T) {
+	t.Parallel()
+	l, up, client := behind(t, mcptest.Options{}, "")
+	for i, c := range [][]string{{`{}`, "!elicitation", "!roots"}, {answersAnything, `"elicitation":{"form":{}}`, "roots", "!sampling"}} {
+		for range 2 {
+			newPeer(t, wire.Modern, client.Token, "/mcp", c[0], l).must("tools/call", `{"name":"up__echo"}`)
+		}
+		handshakes := up.Requests("initialize")
+		if mustHold(t, string(handshakes[len(handshakes)-1].Body), c[1:]...); len(handshakes) != i+2 {
+			t.Errorf("%d sessions for the probe and %d kinds of client", len(handshakes), i+1)
+		}
+	}
+}
+
 func TestASharedChildsQuestionIsNeverGuessed(t *testing.T) {
 	t.Parallel()
 	up := mcptest.Start(t, mcptest.Options{Transport: "stdio"})

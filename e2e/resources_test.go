@@ -10,6 +10,7 @@ import (
 
 	"github.com/legate/legate/internal/legatetest"
 	"github.com/legate/legate/internal/mcptest"
+	"github.com/legate/legate/internal/store/storetest"
 	"github.com/legate/legate/internal/wire"
 )
 
@@ -202,6 +203,24 @@ func TestSubscriptions(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASubscriptionFollowsItsSessionAcrossReplicas(t *testing.T) {
+	t.Parallel()
+	up := libraryServer(t, wire.Legacy, "A")
+	a := legatetest.Start(t, legatetest.Servers(legatetest.Declare("up", up))+"database: "+storetest.Postgres(t)+"\n")
+	p := newPeer(t, wire.Legacy, a.Token(legatetest.Member), "/mcp/to/up", `{}`, a, a.Replica())
+	hears := func(s *peerStream) {
+		legatetest.Eventually(t, "an update arrives", func() bool {
+			up.Broadcast("notifications/resources/updated", `{"uri":"db://orders"}`)
+			return len(s.messages) > 0
+		})
+		s.want("db://orders")
+		s.hangUp()
+	}
+	hears(p.listen("db://orders")) // the stream is on one replica, and the subscription goes to the other
+	hears(p.listen())
+	hears(p.listen())
 }
 
 func TestALegacySessionHearsItsOwnLog(t *testing.T) {

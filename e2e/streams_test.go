@@ -2,10 +2,14 @@ package e2e_test
 
 import (
 	"bufio"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -68,6 +72,42 @@ func TestFiveThousandIdleStreamsFitIn250MiB(t *testing.T) {
 			t.Errorf("5,000 streams took %d MiB", peak)
 		}
 	})
+}
+
+func TestListeningOverHTTP2(t *testing.T) {
+	t.Parallel()
+	lender := httptest.NewUnstartedServer(nil) // of a certificate, and of a client that trusts it
+	lender.EnableHTTP2 = true
+	lender.StartTLS()
+	defer lender.Close()
+	key, _ := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	file := filepath.Join(t.TempDir(), "tls.pem")
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	if err := os.WriteFile(file, both, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	l := legatetest.New(t, "")
+	origin := strings.Replace(l.URL, "http", "https", 1)
+	l.Rewrite(legatetest.Servers(legatetest.Declare("up", mcptest.Start(t, mcptest.Options{}))) +
+		fmt.Sprintf("public_url: %s\ntls: {cert_file: %q, key_file: %[2]q}\n", origin, file))
+	l.Launch()
+	legatetest.Eventually(t, "it is ready", func() bool {
+		resp, err := lender.Client().Get(origin + "/readyz")
+		return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
+	})
+	request := newPeer(t, wire.Modern, l.Token(legatetest.Member), "/mcp", `{}`, l).request(t.Context(), "subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)
+	request.URL.Scheme = "https"
+	resp, err := lender.Client().Do(request)
+	if err != nil || resp.ProtoMajor != 2 {
+		t.Fatal(resp, err)
+	}
+	s := &peerStream{t: t, messages: make(chan wire.Message, 8)}
+	go s.read(resp)
+	s.want("acknowledged")
+	l.Run("tools", "disable", "up", "write")
+	s.want("tools/list_changed")
+	l.Stop()
+	s.want(`"resultType":"complete"`)
 }
 
 func TestAnEndlessServerAndAClientThatDoesNotReadCostLittle(t *testing.T) {

@@ -3,6 +3,8 @@ package endpoint
 import (
 	"bytes"
 	"context"
+	"errors"
+	"strings"
 	"time"
 
 	"github.com/legate/legate/internal/gateway"
@@ -125,6 +127,10 @@ func collectInput(ctx context.Context, r *gateway.Request, requests wire.Object)
 	for _, entry := range requests {
 		request, _ := wire.ParseObject(entry.Value)
 		answer, err := r.Ask(ctx, request.Text("method"), request.Object("params"))
+		if err != nil && strings.HasPrefix(entry.Name, "io.legate/") && !errors.Is(err, errCancelled) {
+			// Legate only offered to open a page, and can give its address in words.
+			answer, err = wire.Object{}.With("action", wire.Quote("cancel")), nil
+		}
 		if err != nil {
 			return nil, err
 		}

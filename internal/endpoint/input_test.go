@@ -97,6 +97,27 @@ func TestALegacyClientServesAModernUpstream(t *testing.T) {
 	r.post(t, legacyCall, r.initialize(t, `{"elicitation":{}}`)...).want(`"isError":true`, "URL elicitation")
 }
 
+func TestAClientThatFailsToOpenLegatesPageIsToldInWords(t *testing.T) {
+	r := start(t, func(_ context.Context, r *gateway.Request) (wire.Object, error) {
+		if responses := r.Params.Object("inputResponses"); responses != nil {
+			return responses, nil
+		}
+		return object(`{"resultType":"input_required","inputRequests":{"io.legate/open":{"method":"elicitation/create","params":{"mode":"url"}}}}`), nil
+	})
+	call := r.post(t, legacyCall, r.initialize(t, `{"elicitation":{"url":{}}}`)...)
+	r.post(t, `{"jsonrpc":"2.0","id":`+string(call.message().ID)+`,"error":{"code":-32603,"message":"no browser"}}`)
+	call.want(`"result":{"io.legate/open":{"action":"cancel"}}`)
+}
+
+func TestAnUpstreamCannotAskForEver(t *testing.T) {
+	r := start(t, returns(`{"resultType":"input_required","inputRequests":{"k":{"method":"roots/list"}}}`))
+	call := r.post(t, legacyCall, r.initialize(t, `{"roots":{}}`)...)
+	for range maxRounds {
+		r.post(t, answer(call.message().ID, "accept"))
+	}
+	call.want(`"isError":true`, "more than 64 times")
+}
+
 // repeat makes the modern call "a", with state and an answer if they are given.
 func (r *replica) repeat(ctx context.Context, t *testing.T, members, state, action string, headers ...string) *response {
 	t.Helper()

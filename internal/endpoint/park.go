@@ -165,7 +165,7 @@ func (p *parkable) resume(stop *pause) (next *pause) {
 		return nil
 	}
 	// A lost letter shows at the other end as silence.
-	send := func(body []byte) { _ = p.e.mail.Send(p.ctx, toRepeat(p.owner, stop.id), body) }
+	send := func(body []byte) { _ = p.e.mail.Send(context.WithoutCancel(p.ctx), toRepeat(p.owner, stop.id), body) }
 	pauseAt := func(q question) *pause {
 		next := p.park(q)
 		send(wire.Message{Result: next.result}.Append(nil))

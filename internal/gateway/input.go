@@ -46,7 +46,7 @@ func (g *Gateway) sealContinuation(c *call, result wire.Object) wire.Object {
 
 // resume spends a call's continuation, if it has one, and gives the server its own state back.
 func (g *Gateway) resume(ctx context.Context, c *call) error {
-	if wire.IsNull(c.Params.Get("requestState")) {
+	if given := c.Params.Get("requestState"); wire.IsNull(given) || string(given) == `""` {
 		return nil
 	}
 	// A call that is decided again must still be the one that the state was sealed for.

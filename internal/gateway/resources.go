@@ -146,7 +146,7 @@ func (g *Gateway) nextParts(who *caller.Caller, req *Request, at *listPosition) 
 	room := max(min(connectionsPerPage, g.limits().CallsPerCaller/2), 1)
 	parts = at.Pending
 	for _, conn := range g.addressed(who, req) {
-		if conn.Name <= at.After || !g.browses(who, conn) {
+		if conn.Name <= at.After || !g.browses(who, conn) || req.Connection == "" && !conn.Personal() && g.Health(conn).State == Down {
 			continue
 		}
 		if len(parts) >= room {

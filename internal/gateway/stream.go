@@ -6,7 +6,6 @@ import (
 	"hash/maphash"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -46,6 +45,7 @@ type Notice struct {
 type Stream struct {
 	g       *Gateway
 	request Request // without the parameters
+	subject string
 	lists   Lists
 	ready   chan struct{}
 	revoked func(error) // set for a stream that only stands guard over a call
@@ -85,7 +85,7 @@ func (g *Gateway) Listen(ctx context.Context, req *Request, lists Lists) (*Strea
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{g: g, lists: lists, ready: make(chan struct{}, 1), request: lasting(req)}
+	s := &Stream{g: g, subject: who.Subject, lists: lists, ready: make(chan struct{}, 1), request: lasting(req)}
 	s.seen = g.outlookOf(who, &s.request, position)
 	g.addStream(s)
 	return s, nil
@@ -274,7 +274,7 @@ func (s *Stream) end(why error) {
 }
 
 // onNotice tells those who can list a connection's resources that they have changed.
-// session is the upstream session that said so.
+// What a server says in one subject's session is for that subject alone.
 func (g *Gateway) onNotice(conn *catalog.Connection, session, method string, _ wire.Object) {
 	if method != resourcesListChanged {
 		return
@@ -282,14 +282,11 @@ func (g *Gateway) onNotice(conn *catalog.Connection, session, method string, _ w
 	all := &g.relay.streams
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	t := topic{kind: listTopic, name: conn.Name}
-	if conn.Personal() {
-		// One person's changes are not another's to learn of.
-		t.account, _, _ = strings.Cut(session, " ")
-	}
+	subject := subjectOf(session)
+	public := subject == "" || subject == caller.Legate(conn.Org).Subject
 	for s := range all.open {
-		if s.lists.Resources && (s.request.Connection == "" || s.request.Connection == conn.Name) {
-			s.tell(Notice{Method: method, topic: t, text: t.name + " " + t.account}, false)
+		if s.lists.Resources && (s.request.Connection == "" || s.request.Connection == conn.Name) && (public || subject == s.subject) {
+			s.tell(Notice{Method: method, topic: topic{listTopic, conn.Name}, text: conn.Name}, false)
 		}
 	}
 }

@@ -26,9 +26,8 @@ const (
 
 // topic is something that a client wants to hear of, in its own terms.
 type topic struct {
-	kind    topicKind
-	name    string
-	account string // whose list it is, for a connection of personal accounts
+	kind topicKind
+	name string
 }
 
 // topicCall returns the call whose decision says whether who may follow a topic, and what to ask its server for.
@@ -63,7 +62,7 @@ func (s *Stream) mayHear(ctx context.Context, who *caller.Caller, n Notice) bool
 		t.name = n.Params.Text("uri")
 	}
 	c, _ := s.follows(ctx, who, t)
-	return c != nil && (t.account == "" || t.account == c.account)
+	return c != nil
 }
 
 // subscribe decides, records and opens a subscription to a resource, which a Stream then joins.

@@ -134,7 +134,7 @@ func (m *Mailbox) collect(ctx context.Context) error {
 	letters, err := store.All(ctx, m.db, func(row store.Row) (l letter, err error) {
 		err = row.Scan(&l.sender, &l.seq, &l.to.Owner, &l.to.Topic)
 		return l, err
-	}, `SELECT sender, seq, owner, topic FROM letters WHERE expires_at > $1 AND sender <> $2 ORDER BY sender, seq`, time.Now().UnixMilli(), m.id)
+	}, `SELECT sender, seq, owner, topic FROM letters WHERE expires_at > $1 AND sender <> $2 ORDER BY expires_at, sender, seq`, time.Now().UnixMilli(), m.id)
 	if err != nil {
 		return err
 	}
