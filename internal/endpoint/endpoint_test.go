@@ -76,7 +76,7 @@ func TestAllowedPagesGetCORS(t *testing.T) {
 	r := start(t, returns(`{}`))
 	for _, origin := range []string{"https://app.example.com", r.url} {
 		resp := r.send(t.Context(), t, "OPTIONS", "", "Authorization", "", "Origin", origin, "Access-Control-Request-Headers", "mcp-param-region")
-		if h := resp.Header; resp.StatusCode != 204 || h.Get("Access-Control-Allow-Origin") != origin || h.Get("Access-Control-Allow-Headers") != "mcp-param-region" {
+		if h := resp.Header; resp.StatusCode != http.StatusNoContent || h.Get("Access-Control-Allow-Origin") != origin || h.Get("Access-Control-Allow-Headers") != "mcp-param-region" {
 			t.Errorf("%s: %d %v", origin, resp.StatusCode, h)
 		}
 	}
@@ -181,7 +181,7 @@ func TestBatchMembersAreServedOneByOne(t *testing.T) {
 	r.post(t, `[`+legacyCall+`,`+notification+`,7,{"jsonrpc":"2.0","id":"b","method":"tools/call","params":{"name":"b"}}]`).want(
 		`[{"jsonrpc":"2.0","id":1,"result":{"ok":true}},{"jsonrpc":"2.0","id":null,"error":{"code":-32600`,
 		`{"jsonrpc":"2.0","id":"b","error":{"code":-32602,"message":"no"}}]`)
-	if resp := r.post(t, `[`+notification+`]`); resp.StatusCode != 202 || resp.text() != "" {
+	if resp := r.post(t, `[`+notification+`]`); resp.StatusCode != http.StatusAccepted || resp.text() != "" {
 		t.Errorf("a batch of notifications got %d", resp.StatusCode)
 	}
 }
@@ -192,7 +192,7 @@ func FuzzPost(f *testing.F) {
 	f.Add(modernBody("tools/call", `"requestState":"parked.a",`, `{"roots":{}}`, ""), wire.ModernVersion)
 	e := newEndpoint(f, storetest.SQLite(f), &script{handle: returns(`{}`)})
 	f.Fuzz(func(t *testing.T, body, version string) {
-		r, w := httptest.NewRequest("POST", "/mcp", strings.NewReader(body)), httptest.NewRecorder()
+		r, w := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(body)), httptest.NewRecorder()
 		r.Header = http.Header{"Authorization": {"Bearer mine"}, "Content-Type": {typeJSON}, wire.HeaderVersion: {version}, wire.HeaderMethod: {"tools/call"}}
 		if e.ServeHTTP(w, r); w.Code >= 500 {
 			t.Fatalf("status %d: %s", w.Code, w.Body)
@@ -210,7 +210,7 @@ func BenchmarkSmallCall(b *testing.B) {
 	result := object(`{"content":[{"type":"text","text":"hello"}]}`)
 	e := newEndpoint(b, storetest.SQLite(b), &script{handle: func(context.Context, *gateway.Request) (wire.Object, error) { return result, nil }})
 	body := strings.NewReader(legacyCall)
-	r, w := httptest.NewRequest("POST", "/mcp", body), discard{http.Header{}}
+	r, w := httptest.NewRequest(http.MethodPost, "/mcp", body), discard{http.Header{}}
 	r.Body = io.NopCloser(body)
 	r.Header = http.Header{
 		"Authorization": {"Bearer mine"}, "Content-Type": {typeJSON}, "Accept": {typeJSON + ", " + typeEvents},

@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -40,7 +41,7 @@ func TestALegacyClientAnswersAtAnyReplica(t *testing.T) {
 		first := call.message()
 		a.post(t, answer(first.ID, "stolen"), "Authorization", "Bearer theirs")
 		b.post(t, answer(first.ID, "stolen"), "Authorization", "Bearer theirs")
-		if resp := b.post(t, answer(first.ID, "accept"), session...); resp.StatusCode != 202 {
+		if resp := b.post(t, answer(first.ID, "accept"), session...); resp.StatusCode != http.StatusAccepted {
 			t.Fatalf("an answer got %d", resp.StatusCode)
 		}
 		a.post(t, answer(call.message().ID, "decline"), session...)

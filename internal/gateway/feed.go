@@ -206,4 +206,3 @@ func translate(key feedKey, t topic, connection string, params wire.Object) wire
 func noticeOf(t topic, method string, params wire.Object) Notice {
 	return Notice{Method: method, Params: params, topic: t, text: string(params.Raw())}
 }
-

@@ -210,4 +210,3 @@ func (g *Gateway) readable(c *call, list resourceList, page wire.Object) []wire.
 	}
 	return kept
 }
-

@@ -61,7 +61,11 @@ func (c *Client) keyOf(r *Request) sessionKey {
 	if c.isStdio() {
 		return sessionKey{"", allAbilities}
 	}
-	return sessionKey{r.Session, abilitiesOf(r.Capabilities)}
+	can := abilitiesOf(r.Capabilities)
+	if !c.spec.Sampling {
+		can.sampling, can.samplingTools = false, false
+	}
+	return sessionKey{r.Session, can}
 }
 
 // ghost is a cancelled call that the server may still be working on.
