@@ -177,7 +177,7 @@ func TestReviewingTheFilesServersFromTheCommandLine(t *testing.T) {
 		Handlers: map[string]mcptest.Handler{"prompts/list": mcptest.Answer(`{"prompts":[{"name":"greet"}]}`)},
 	})
 	const name = "twenty-letters-long0"
-	l := legatetest.New(t, legatetest.Users+fmt.Sprintf("servers: {%s: {command: %q, args: [\"%s\"]}}", name, server.Command, strings.Join(server.Args, `","`)))
+	l := legatetest.New(t, legatetest.Servers(legatetest.Declare(name, server, "review: manual")))
 	l.Fails("run legate tools sync", "tools", "approve", name)
 	if out := l.Run("tools", "sync"); !strings.Contains(out, "left out the tool bad: its description is not a string") || !strings.Contains(out, "7 waiting") {
 		t.Error(out)
@@ -341,5 +341,26 @@ func TestAnEntrysScopesAndGates(t *testing.T) {
 	s.Client(s.Token(legatetest.Member, "clients_send")).MustCall("desk__reply", `{"teamId":"sales"}`)
 	if body := string(server.Calls()[0].Body); strings.Contains(body, "teamId") || !strings.Contains(client.Do("tools/list", "").Body, `"teamId"`) {
 		t.Errorf("the server got %s", body)
+	}
+}
+
+func TestInstallingAServerThatAnswersOnlyAnIdentity(t *testing.T) {
+	t.Parallel()
+	server := mcptest.Start(t, mcptest.Options{Tools: []mcptest.Tool{{Name: "a"}}, Intercept: func(w http.ResponseWriter, r mcptest.Request) bool {
+		nobody := r.Header.Get("X-Senler-Identity") == ""
+		if nobody {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		return nobody
+	}})
+	s := openShop(t, "")
+	s.refuses(http.StatusBadRequest, "does not say which", s.admin, "POST /api/apps/custom", `{"url":%q,"level":"organization"}`, server.URL)
+	if made := s.install(s.admin, "POST /api/apps/custom", `{"name":"erp","url":%q,"level":"organization","identity":{}}`, server.URL); made.Tools.Pending != 1 {
+		t.Errorf("got %+v", made)
+	}
+	s.install(s.admin, "POST /api/apps/custom", `{"name":"later","url":%q,"level":"organization"}`, mcptest.Start(t, mcptest.Options{}).URL)
+	identity := s.install(s.admin, "PATCH /api/mcp/instances/later", `{"identity":{"ttlSeconds":30}}`).Details.Identity
+	if keys := legatetest.Fetch(t.Context(), http.MethodGet, identity.JWKSURL, "", nil, ""); !strings.Contains(keys.Body, "P-256") || identity.TTLSeconds != 30 {
+		t.Errorf("before any call, %+v has the keys %s", identity, keys)
 	}
 }

@@ -113,11 +113,7 @@ func (a *API) instanceRoutes() {
 			Body catalog.InstancePatch
 		},
 		) (gateway.Installed, error) {
-			conn, err := a.Catalog.Update(ctx, c, in.Instance, in.Body)
-			if err != nil {
-				return gateway.Installed{}, err
-			}
-			return a.Gateway.Instance(c, conn.ID)
+			return a.Gateway.UpdateInstance(ctx, c, in.Instance, in.Body)
 		})
 	handleEmpty(a, op{ID: "removeInstance", Route: "DELETE " + path + "/{instanceId}", Tag: instancesTag, Summary: "Remove a connection with its credentials, reviews and grants"},
 		func(ctx context.Context, c *caller.Caller, in *ConnectionPath) error {

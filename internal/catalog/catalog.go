@@ -52,6 +52,7 @@ type loaded struct {
 func New(ctx context.Context, deps Deps) (*Service, error) {
 	s := &Service{db: deps.DB, vault: deps.Vault, directory: deps.Directory, loaded: map[string]*loaded{}}
 	s.cfg.Store(deps.Config)
+	s.directory.OnDisable(s.disableOwn)
 	if err := deps.DB.Feed.Watch(ctx, Kind, s.reload); err != nil {
 		return nil, err
 	}

@@ -186,6 +186,8 @@ func TestAMemberCannotChooseWhomAnIdentityIsFor(t *testing.T) {
 		ct.Refused(w.Update(ctx, w.Admin, own.ID, catalog.InstancePatch{Identity: identity}))(t, fault.Invalid, "a person's own")
 		ct.Refused(w.Install(ctx, w.Admin, catalog.Installation{Entry: own.Entry, Placing: catalog.Placing{Level: "organization"}}))(t, fault.Forbidden, "a person's own")
 		ct.Refused(w.UpdateEntry(ctx, w.Member, own.Entry, catalog.EntryPatch{Published: new(true)}))(t, fault.Invalid, "cannot be published")
+		scopes := []config.Scope{{Name: "s", Description: "Tick me", Tools: []string{"*"}}}
+		ct.Refused(w.UpdateEntry(ctx, w.Member, own.Entry, catalog.EntryPatch{Scopes: &scopes}))(t, fault.Invalid, "consent page")
 		ct.Refused(w.Entry(ctx, w.Other, own.Entry))(t, fault.NotFound, "")
 
 		given := ct.Must(w.Install(ctx, w.Admin, in))(t)
@@ -274,6 +276,17 @@ func TestAnEntrysSecrets(t *testing.T) {
 		ct.Refused(0, w.DeleteEntry(ctx, w.Admin, entry.ID))(t, fault.Conflict, "still installed")
 		if err := errors.Join(w.Remove(ctx, w.Admin, id), w.DeleteEntry(ctx, w.Admin, entry.ID)); err != nil || w.Get(id) != nil || len(*dropped) != 2 {
 			t.Errorf("removing: %v, dropped %v", err, *dropped)
+		}
+	})
+}
+
+func TestDisablingAPersonErasesTheSecretsOfTheirOwnEntries(t *testing.T) {
+	each(t, "", func(t *testing.T, w *ct.World) {
+		own := ct.Must(w.Install(t.Context(), w.Member, catalog.Installation{Source: catalog.SourceStore, Custom: &catalog.NewEntry{URL: "https://a.example?key=hunter2"}}))(t)
+		others := ct.Must(w.Connect(w.Other, "theirs", "", ""))(t)
+		ct.Must(w.Directory.Disable(t.Context(), w.Admin, w.Member.Email))(t)
+		if after := ct.Must(w.Resolve(w.Admin, own.ID))(t); after.State != catalog.Disabled || after.URL != "https://a.example" || w.Get(others.ID) == nil {
+			t.Errorf("got %+v", after)
 		}
 	})
 }

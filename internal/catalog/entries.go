@@ -295,3 +295,25 @@ func (s *Service) deleteEntry(ctx context.Context, tx *store.Tx, c *caller.Calle
 	}
 	return audit.Append(ctx, tx, c, audit.Change{Action: "entry.delete", Target: e.Name, Detail: e.ID})
 }
+
+// disableOwn switches off a disabled person's connections, so that they are no
+// longer probed, and erases the secrets of the person's own entries.
+func (s *Service) disableOwn(ctx context.Context, tx *store.Tx, personID string) error {
+	entries, err := store.All(ctx, tx, scanEntry, selectEntries+` WHERE owner = $1 AND secret_ref <> ''`, personID)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		e.HasQuery, e.HasClientSecret, e.HeaderNames = false, false, nil
+		if err := s.saveEntry(ctx, tx, e); err != nil {
+			return err
+		}
+	}
+	own, err := readRecords(ctx, tx, new(store.Where).And("place_id = ? AND source <> ?", personID, SourceFile))
+	for _, r := range own {
+		if r.Enabled = false; err == nil {
+			err = s.store(ctx, tx, caller.Legate(r.Org), "connection.disable", &r)
+		}
+	}
+	return err
+}

@@ -62,7 +62,7 @@ func (g *Gateway) Install(ctx context.Context, c *caller.Caller, in catalog.Inst
 		return Installed{}, err
 	}
 	if in.Custom != nil {
-		in.Custom, err = g.completed(ctx, c, *in.Custom, secret.Secret != "")
+		in.Custom, err = g.completed(ctx, c, in, secret.Secret != "")
 	} else {
 		err = g.learnAuth(ctx, c, in.Entry, secret.Secret != "")
 	}
@@ -78,14 +78,38 @@ func (g *Gateway) Install(ctx context.Context, c *caller.Caller, in catalog.Inst
 			return Installed{}, errors.Join(err, g.Catalog.Remove(context.WithoutCancel(ctx), c, conn.ID))
 		}
 	}
+	if err := g.publishKey(ctx, conn); err != nil {
+		return Installed{}, err
+	}
 	if _, err := g.Probe(ctx, c, conn.ID); err != nil {
 		return Installed{}, err
 	}
 	return g.Instance(c, conn.ID)
 }
 
+// UpdateInstance changes a connection.
+func (g *Gateway) UpdateInstance(ctx context.Context, c *caller.Caller, nameOrID string, p catalog.InstancePatch) (Installed, error) {
+	conn, err := g.Catalog.Update(ctx, c, nameOrID, p)
+	if err == nil {
+		err = g.publishKey(ctx, conn)
+	}
+	if err != nil {
+		return Installed{}, err
+	}
+	return g.Instance(c, conn.ID)
+}
+
+// publishKey lets a server's verifier be set up before the first call is signed.
+func (g *Gateway) publishKey(ctx context.Context, conn *catalog.Connection) error {
+	if !signsIdentity(conn) {
+		return nil
+	}
+	return g.Attest.Ensure(ctx, identityKey(conn))
+}
+
 // completed asks a server for its transport and way of authenticating, if that was left out.
-func (g *Gateway) completed(ctx context.Context, c *caller.Caller, entry catalog.NewEntry, hasSecret bool) (*catalog.NewEntry, error) {
+func (g *Gateway) completed(ctx context.Context, c *caller.Caller, in catalog.Installation, hasSecret bool) (*catalog.NewEntry, error) {
+	entry := *in.Custom
 	if err := entry.Check(); err != nil || entry.Auth != nil {
 		return &entry, err
 	}
@@ -95,6 +119,9 @@ func (g *Gateway) completed(ctx context.Context, c *caller.Caller, entry catalog
 	}
 	if found.URL != config.Audience(strings.TrimSpace(entry.URL)) && (hasSecret || len(entry.Headers) > 0) {
 		return nil, fault.Field("url", "that site names a server at %s: give that address, so that a secret goes only where you said", found.URL)
+	}
+	if in.Identity != nil && found.OAuth == nil && !hasSecret {
+		found.Auth = &catalog.EntryAuth{Method: config.AuthNone} // what it refused us for is the identity
 	}
 	if entry.Auth = authFor(found.Auth, hasSecret); entry.Auth == nil {
 		return nil, fault.Field("auth", "the server wants a credential and does not say which: give auth, such as the method api_key and its header")

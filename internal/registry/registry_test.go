@@ -1,6 +1,7 @@
 package registry_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -260,6 +261,23 @@ func TestReplicasProbingAtOnceAgree(t *testing.T) {
 			}
 			w.offers("first", "", "changing:last same")
 		}
+	})
+}
+
+func TestAnIDThatIsUsedAgainInheritsNoReview(t *testing.T) {
+	t.Parallel()
+	storetest.EachSource(t, func(t *testing.T, source string) {
+		const fixed = `servers: {fixed: {command: x, id: fixed}}`
+		w, behind := open(t, storetest.Open(t, source)), open(t, storetest.Open(t, source))
+		ct.Must(0, errors.Join(w.Load(fixed), behind.Load(fixed)))(t)
+		w.sync("fixed", "", tools("a"))
+		w.review(registry.Active, "fixed")
+		ct.Must(0, behind.DB.Feed.CatchUp(t.Context()))(t)
+		behind.offers("fixed", "", "a")
+		ct.Must(0, errors.Join(w.Load(""), w.Remove(t.Context(), w.Operator, "fixed"), w.Load(fixed)))(t)
+		w.sync("fixed", "", tools("a"))
+		ct.Must(0, behind.DB.Feed.CatchUp(t.Context()))(t)
+		behind.offers("fixed", "", "")
 	})
 }
 

@@ -3,6 +3,7 @@ package registry
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/legate/legate/internal/wire"
@@ -13,6 +14,7 @@ type shape struct {
 	starts  string // the characters that the value can start with
 	words   string
 	needed  bool
+	choices []string // of a string, if it has only a few
 	members map[string]shape
 	each    *shape // of an array's elements, or of all an object's members
 }
@@ -25,13 +27,14 @@ var (
 	schema = objectOf(map[string]shape{
 		"properties": {starts: "{", words: "an object", each: &shape{starts: "{tf", words: "a schema"}},
 		"required":   arrayOf(text),
+		"$schema":    text,
 	})
-	icons = arrayOf(objectOf(map[string]shape{"src": name, "mimeType": text, "sizes": arrayOf(text), "theme": text}))
+	icons = arrayOf(objectOf(map[string]shape{"src": name, "mimeType": text, "sizes": arrayOf(text), "theme": oneOf("light", "dark")}))
 
 	shapes = map[Kind]shape{
 		Tool: objectOf(map[string]shape{
 			"name": name, "title": text, "description": text, "inputSchema": schema, "outputSchema": schema, "icons": icons,
-			"_meta": objectOf(nil), "execution": objectOf(map[string]shape{"taskSupport": text}),
+			"_meta": objectOf(nil), "execution": objectOf(map[string]shape{"taskSupport": oneOf("forbidden", "optional", "required")}),
 			"annotations": objectOf(map[string]shape{
 				"title": text, "readOnlyHint": boolean, "destructiveHint": boolean, "idempotentHint": boolean, "openWorldHint": boolean,
 			}),
@@ -46,6 +49,10 @@ var (
 
 func objectOf(members map[string]shape) shape {
 	return shape{starts: "{", words: "an object", members: members}
+}
+
+func oneOf(choices ...string) shape {
+	return shape{starts: `"`, words: "one of: " + strings.Join(choices, ", "), choices: choices}
 }
 
 func arrayOf(each shape) shape { return shape{starts: "[", words: "an array", each: &each} }
@@ -63,7 +70,11 @@ func checkShape(kind Kind, definition wire.Object) error {
 }
 
 func (s shape) check(value wire.Raw, path string) error {
-	if len(value) == 0 || !strings.Contains(s.starts, string(value[:1])) {
+	chosen := func(choice string) bool {
+		word, _ := wire.Unquote(value)
+		return word == choice
+	}
+	if len(value) == 0 || !strings.Contains(s.starts, string(value[:1])) || s.choices != nil && !slices.ContainsFunc(s.choices, chosen) {
 		return fmt.Errorf("its %s is not %s", path, s.words)
 	}
 	if s.members == nil && s.each == nil {

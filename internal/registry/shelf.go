@@ -14,6 +14,7 @@ import (
 
 // shelf is all that one connection lists, to anyone, at one revision. It is never modified.
 type shelf struct {
+	generation  string
 	revision    int64
 	settled     bool
 	viewers     map[string]*listing
@@ -83,10 +84,10 @@ func (l *loader) load(ctx context.Context, ids []string) (map[string]*shelf, err
 	fresh, where := map[string]*shelf{}, new(store.Where).In("connection_id", ids)
 	err := store.Each(ctx, l.db, func(row store.Row) error {
 		id, sh := "", new(shelf)
-		err := row.Scan(&id, &sh.revision, &sh.settled)
+		err := row.Scan(&id, &sh.generation, &sh.revision, &sh.settled)
 		fresh[id] = sh
 		return err
-	}, `SELECT connection_id, revision, settled FROM shelves`+where.String(), where.Args...)
+	}, `SELECT connection_id, generation, revision, settled FROM shelves`+where.String(), where.Args...)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +95,11 @@ func (l *loader) load(ctx context.Context, ids []string) (map[string]*shelf, err
 		l.last = map[string]*shelf{}
 	}
 	for id, sh := range fresh {
-		if err := l.fill(ctx, id, sh, cmp.Or(l.last[id], emptyShelf)); err != nil {
+		old := l.last[id]
+		if old == nil || old.generation != sh.generation {
+			old = emptyShelf
+		}
+		if err := l.fill(ctx, id, sh, old); err != nil {
 			return nil, err
 		}
 	}

@@ -80,7 +80,7 @@ func read(in Listing) (*shown, error) {
 				err = errors.New("an earlier one has the same name")
 			}
 			if err != nil {
-				stored.Skipped = append(stored.Skipped, Skipped{kind, plain.Line(d.name, 80), plain.Line(err.Error(), 200)})
+				stored.Skipped = append(stored.Skipped, Skipped{kind, plain.Line(cmp.Or(d.name, "(no name)"), 80), plain.Line(err.Error(), 200)})
 				continue
 			}
 			taken[d.slot()] = true
@@ -163,8 +163,9 @@ func (s *Service) trySync(ctx context.Context, probed *catalog.Connection, viewe
 
 // revise raises a shelf's revision and returns it. The transaction must stamp it on the rows that it changes.
 func revise(ctx context.Context, tx *store.Tx, connID string, settle bool) (int64, error) {
-	revision, err := store.One(ctx, tx, "shelf", store.Value[int64], `INSERT INTO shelves (connection_id, revision, settled) VALUES ($1, 1, $2)
-		ON CONFLICT (connection_id) DO UPDATE SET revision = shelves.revision + 1, settled = shelves.settled OR $2 RETURNING revision`, connID, settle)
+	revision, err := store.One(ctx, tx, "shelf", store.Value[int64], `INSERT INTO shelves (connection_id, generation, revision, settled) VALUES ($1, $3, 1, $2)
+		ON CONFLICT (connection_id) DO UPDATE SET revision = shelves.revision + 1, settled = shelves.settled OR $2 RETURNING revision`,
+		connID, settle, store.NewID("shelf"))
 	if err != nil {
 		return 0, err
 	}

@@ -4,6 +4,7 @@
 -- tables below raises its revision and stamps the rows that it touched.
 CREATE TABLE shelves (
     connection_id TEXT    PRIMARY KEY REFERENCES connections (id) ON DELETE CASCADE,
+    generation    TEXT    NOT NULL, -- differs if a connection with a fixed id is removed and declared again
     revision      BIGINT  NOT NULL,
     settled       BOOLEAN NOT NULL -- something has been reviewed, so first_seen accepts nothing more
 );
