@@ -68,7 +68,8 @@ type Log struct {
 
 // Metrics serves Prometheus metrics on an address of their own.
 type Metrics struct {
-	Listen string `yaml:"listen"`
+	Listen    string `yaml:"listen"`
+	Profiling bool   `yaml:"profiling"` // also serve Go's profiles there
 }
 
 // Tracing exports OpenTelemetry spans over OTLP/HTTP.
@@ -150,6 +151,8 @@ func (c *Config) check() {
 	}
 	if c.Tracing.Endpoint != "" {
 		c.checkURL("tracing.endpoint", c.Tracing.Endpoint)
+	} else if len(c.Tracing.Headers) > 0 {
+		c.problem("tracing.headers", "needs tracing.endpoint")
 	}
 	c.oneOf("log.level", &c.Log.Level, "debug", "info", "warn", "error")
 	c.oneOf("log.format", &c.Log.Format, "text", "json")
@@ -184,6 +187,9 @@ func (c *Config) checkAddresses() {
 	}
 	if _, _, err := net.SplitHostPort(c.Metrics.Listen); c.Metrics.Listen != "" && err != nil {
 		c.problem("metrics.listen", "must be HOST:PORT, such as 127.0.0.1:9464")
+	}
+	if c.Metrics.Profiling && c.Metrics.Listen == "" {
+		c.problem("metrics.profiling", "needs metrics.listen")
 	}
 }
 

@@ -29,6 +29,7 @@ import (
 	"github.com/legate/legate/internal/run"
 	"github.com/legate/legate/internal/signin"
 	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/telemetry"
 	"github.com/legate/legate/internal/throttle"
 	"github.com/legate/legate/internal/vault"
 	"github.com/legate/legate/internal/webhook"
@@ -98,6 +99,7 @@ func (l *Legate) assemble(ctx context.Context, opts Options) (err error) {
 	if l.Egress, err = egress.New(cfg.Egress); err != nil {
 		return cfg.Errorf("egress", "%v", err)
 	}
+	l.Telemetry = telemetry.New(telemetry.Deps{Config: cfg, Client: l.Egress.Trusted(), Version: l.Version, Log: l.Log})
 	if l.Vault, err = vault.Open(ctx, db, vault.Options{File: opts.KeyFile(), Create: opts.MakeKeys || cfg.Local()}); err != nil {
 		return err
 	}
@@ -146,6 +148,7 @@ const closeTimeout = 10 * time.Second
 func (l *Legate) Close() error {
 	l.Gateway.Close()
 	l.Accounts.Close()
+	l.Telemetry.Close()
 	l.Egress.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()

@@ -12,6 +12,7 @@ import (
 	"github.com/legate/legate/internal/policy"
 	"github.com/legate/legate/internal/registry"
 	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/telemetry"
 	"github.com/legate/legate/internal/wire"
 	"github.com/legate/legate/verify"
 )
@@ -38,6 +39,7 @@ type call struct {
 	params wire.Object
 
 	decision
+	watch    telemetry.Call
 	charged  bool             // counted against rate limits
 	slots    []string         // held among the calls in flight
 	resumed  bool             // it continues a call that has passed its gates
@@ -66,14 +68,17 @@ const maxDecisions = 100
 
 // send is the path of every call that may reach a server.
 func (g *Gateway) send(ctx context.Context, c *call) (result wire.Object, err error) {
+	c.watch = g.Telemetry.Begin(c.Method, c.Header, c.Params)
 	defer g.inFlight.release(c)
 	defer func() { g.settle(ctx, c, result, err) }()
 
 	record, refused, err := g.admit(ctx, c, g.clear)
 	if err != nil {
+		c.observed(unadmitted(err, ctx.Err()))
 		return nil, err
 	}
 	if refused != nil {
+		c.observed(record.Outcome)
 		return refused.answer(c)
 	}
 	if c.approval != nil {
@@ -82,7 +87,7 @@ func (g *Gateway) send(ctx context.Context, c *call) (result wire.Object, err er
 	}
 	started := time.Now()
 	result, err = g.forward(ctx, c)
-	g.finish(ctx, record, result, err, time.Since(started))
+	c.observed(g.finish(ctx, record, result, err, time.Since(started)))
 	if err != nil {
 		return g.answerFailure(ctx, c, err)
 	}
@@ -181,7 +186,7 @@ func (g *Gateway) recordOf(c *call, refused *refusal) *audit.Record {
 	return r
 }
 
-func (g *Gateway) finish(ctx context.Context, record *audit.Record, result wire.Object, err error, took time.Duration) {
+func (g *Gateway) finish(ctx context.Context, record *audit.Record, result wire.Object, err error, took time.Duration) audit.Outcome {
 	_, answered := errors.AsType[*wire.Error](err)
 	outcome := audit.OK
 	switch {
@@ -198,4 +203,5 @@ func (g *Gateway) finish(ctx context.Context, record *audit.Record, result wire.
 		record.Result = string(result.Raw())
 	}
 	g.Audit.Log.Finish(record, outcome, took)
+	return outcome
 }

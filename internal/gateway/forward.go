@@ -46,6 +46,7 @@ func (g *Gateway) upstreamRequest(ctx context.Context, c *call) (*upstream.Reque
 		req.Params, req.Mirrors = req.Params.With("name", wire.Quote(c.item.Name)), c.item.Mirrors
 		p.tool, p.argsHash, p.approval = c.item.Name, c.argsHash, c.approval
 	}
+	req.Params, p.traceparent = c.watch.Send(req.Params)
 	req.Auth = &p
 	var err error
 	req.Params, err = p.embed(ctx, req.Params)

@@ -26,6 +26,7 @@ import (
 	"github.com/legate/legate/internal/registry"
 	"github.com/legate/legate/internal/run"
 	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/telemetry"
 	"github.com/legate/legate/internal/vault"
 	"github.com/legate/legate/internal/wire"
 )
@@ -37,6 +38,7 @@ type Services struct {
 	DB        *store.DB
 	Vault     *vault.Vault
 	Egress    *egress.Egress
+	Telemetry *telemetry.Telemetry
 	Audit     *audit.Service
 	Directory *directory.Service
 	Attest    *attest.Service

@@ -10,6 +10,7 @@ import (
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/catalog"
 	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/telemetry"
 	"github.com/legate/legate/internal/upstream"
 	"github.com/legate/legate/internal/wire"
 	"github.com/legate/legate/verify"
@@ -27,6 +28,8 @@ type proof struct {
 	tool     string
 	argsHash string
 	approval *verify.Approval
+
+	traceparent string
 }
 
 // Authorize implements upstream.Authorizer. Every request gets fresh tokens.
@@ -47,6 +50,9 @@ func (p *proof) sign(ctx context.Context, h http.Header, purpose upstream.Purpos
 		return err
 	}
 	h.Set(verify.ContextHeader, token)
+	if p.traceparent != "" {
+		h.Set(telemetry.Traceparent, p.traceparent)
+	}
 	if !p.carries(config.CarrierHeader) {
 		return nil
 	}

@@ -25,6 +25,7 @@ func (s *Server) watch(ctx context.Context) {
 			return
 		}
 		err := s.reload(ctx)
+		s.legate.Telemetry.Reloaded(err == nil)
 		switch {
 		case err == nil:
 			log.Info("reloaded the configuration")

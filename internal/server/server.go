@@ -123,6 +123,12 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		serve = func() error { return web.ServeTLS(listener, "", "") }
 	}
 
+	stopMetrics, err := s.serveMetrics()
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
+
 	// Background work goes on through the drain, since calls depend on it.
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
