@@ -58,6 +58,7 @@ type Gateway struct {
 	config   atomic.Pointer[config.Config]
 	links    links
 	inFlight inFlight
+	lists    listCache
 	relay    relayState
 }
 
