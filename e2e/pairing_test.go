@@ -331,7 +331,7 @@ func TestASlowBodyDoesNotOutliveADemotion(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.Close()
+	t.Cleanup(func() { _ = conn.Close() })
 	const body = `{"email":"late@example.com"}`
 	fmt.Fprintf(conn, "POST /api/people HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n"+
 		"Content-Length: %d\r\nExpect: 100-continue\r\n\r\n", l.Key("new@example.com"), len(body))

@@ -61,7 +61,7 @@ func TestPairingBehindProxiesThatEndTLS(t *testing.T) {
 
 	_, tokens := oauthPost(l, "/mcp/oauth/token", newConsenter(t, l, lt.Member).authorizationCode(alias.URL+"/mcp"))
 	for origin, want := range map[string]int{alias.URL: http.StatusOK, public.URL: http.StatusUnauthorized} {
-		req, _ := http.NewRequest("POST", origin+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`))
+		req, _ := http.NewRequest(http.MethodPost, origin+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`))
 		req.Header = http.Header{"Authorization": {"Bearer " + tokens.Text("access_token")}, "Content-Type": {"application/json"}}
 		if resp, err := public.Client().Do(req); err != nil || resp.Body.Close() != nil || resp.StatusCode != want {
 			t.Errorf("the alias's token at %s: %v, %v", origin, resp, err)
