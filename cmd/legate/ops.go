@@ -7,7 +7,13 @@ import (
 )
 
 type opsCommands struct {
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Backup     backupCmd     `cmd:"" help:"Copy the database to a file, while Legate serves."`
+	Restore    restoreCmd    `cmd:"" help:"Fill an empty database from a backup."`
+	Move       moveCmd       `cmd:"" help:"Copy the data folder's SQLite database to the file's PostgreSQL."`
+	Completion completionCmd `cmd:"" help:"Print a completion script for bash, zsh or fish."`
+	Version    versionCmd    `cmd:"" help:"Print the version."`
+
+	CompleteWords completeWordsCmd `cmd:"" hidden:""`
 }
 
 // release is set by the linker in a release build.

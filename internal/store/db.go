@@ -9,15 +9,10 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
-	_ "modernc.org/sqlite" // registers the driver
 )
 
 // Querier reads from the database or from within a transaction.
@@ -46,15 +41,16 @@ func IsPostgres(source string) bool {
 
 // Open opens a PostgreSQL URL or a SQLite file, creating and migrating it as needed.
 func Open(ctx context.Context, source string) (*DB, error) {
-	open := openSQLite
+	var db *DB
+	var err error
 	if IsPostgres(source) {
-		open = openPostgres
+		db, err = openPostgres(source)
+	} else {
+		db, err = openSQLite(ctx, source)
 	}
-	db, err := open(source)
 	if err != nil {
 		return nil, err
 	}
-	db.Querier = db.readers
 	if err := db.migrate(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -64,49 +60,7 @@ func Open(ctx context.Context, source string) (*DB, error) {
 	return db, nil
 }
 
-const (
-	sqliteReaders = 4
-	postgresConns = 16
-)
-
-func openSQLite(path string) (*DB, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, fmt.Errorf("open database: %w", err)
-	}
-	// SQLite gives its side files the mode of the main one, so make that private first.
-	// Only a new file is opened here: closing a descriptor drops the process's locks on it.
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		err = f.Close()
-	}
-	if err != nil && !errors.Is(err, os.ErrExist) {
-		return nil, fmt.Errorf("open database: %w", err)
-	}
-	// busy_timeout comes first so that the others wait for a command running beside the server.
-	pragmas := []string{"busy_timeout(10000)", "foreign_keys(ON)", "secure_delete(FAST)"}
-	writer, err := sql.Open("sqlite", sqliteDSN(path, append(pragmas, "journal_mode(WAL)", "synchronous(FULL)")))
-	if err != nil {
-		return nil, fmt.Errorf("open database: %w", err)
-	}
-	writer.SetMaxOpenConns(1)
-	readers, err := sql.Open("sqlite", sqliteDSN(path, append(pragmas, "query_only(ON)")))
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open database: %w", err), writer.Close())
-	}
-	readers.SetMaxOpenConns(sqliteReaders)
-	readers.SetMaxIdleConns(sqliteReaders)
-	return &DB{readers: readers, writer: writer, lite: newSQLiteWriter(writer)}, nil
-}
-
-func sqliteDSN(path string, pragmas []string) string {
-	u := url.URL{
-		Scheme:   "file",
-		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: url.Values{"_pragma": pragmas, "_txlock": {"immediate"}}.Encode(),
-	}
-	return u.String()
-}
+const postgresConns = 16
 
 func openPostgres(source string) (*DB, error) {
 	cfg, err := pgx.ParseConfig(source)
@@ -121,7 +75,7 @@ func openPostgres(source string) (*DB, error) {
 	}))
 	pool.SetMaxOpenConns(postgresConns)
 	pool.SetMaxIdleConns(postgresConns)
-	return &DB{readers: pool, writer: pool, postgres: true}, nil
+	return &DB{Querier: pool, readers: pool, writer: pool, postgres: true}, nil
 }
 
 // Postgres reports whether the database is PostgreSQL, and so may be shared by replicas.

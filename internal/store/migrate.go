@@ -5,48 +5,81 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
-
-	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
+	"time"
 )
 
+// Version N of the schema is the first N of these files, in the order of their names.
+//
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// migrate brings the schema up to date, and refuses one written by a later Legate.
-func (db *DB) migrate(ctx context.Context) error {
-	provider, err := db.migrator(ctx)
-	if err != nil {
-		return fmt.Errorf("open database: %w", err)
-	}
-	current, target, err := provider.GetVersions(ctx)
-	if err == nil && current == target {
-		return nil
-	}
-	if err == nil && current > target {
-		return fmt.Errorf("the database has schema version %d, but this Legate knows only up to %d: upgrade Legate (the database was not changed)", current, target)
-	}
-	if _, err := provider.Up(ctx); err != nil {
-		return fmt.Errorf("migrate database: %w", err)
-	}
-	return nil
+func migrationFiles() []string {
+	names, _ := fs.Glob(migrations, "migrations/*.sql") // fails only for a bad pattern
+	return names
 }
 
-func (db *DB) migrator(ctx context.Context) (*goose.Provider, error) {
-	files, err := fs.Sub(migrations, "migrations")
+func latestVersion() int { return len(migrationFiles()) }
+
+// migrate brings the schema up to date in one write transaction, so processes
+// that start together take turns, and one that dies leaves nothing half done.
+func (db *DB) migrate(ctx context.Context) error {
+	if version, err := db.version(ctx, db); err != nil || version == latestVersion() {
+		return err
+	}
+	_, err := db.write(ctx, func(tx *Tx) error {
+		version, err := db.version(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return tx.upgrade(ctx, version, latestVersion())
+	})
+	return err
+}
+
+// newerError refuses a database that a later Legate has written.
+type newerError int
+
+func (version newerError) Error() string {
+	return fmt.Sprintf("the database has schema version %d, but this Legate knows only up to %d: upgrade Legate (the database was not changed)", int(version), latestVersion())
+}
+
+// version returns the schema's version, which is 0 for an empty database, or a newerError.
+func (db *DB) version(ctx context.Context, q Querier) (int, error) {
+	exists := `SELECT count(*) FROM sqlite_schema WHERE name = 'schema_versions'`
+	if db.postgres {
+		exists = `SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'schema_versions'`
+	}
+	version, err := Value[int](q.QueryRowContext(ctx, exists))
+	if err == nil && version > 0 {
+		version, err = Value[int](q.QueryRowContext(ctx, `SELECT max(version) FROM schema_versions`))
+	}
 	if err != nil {
-		return nil, err
+		return 0, fmt.Errorf("open database: %w", err)
 	}
-	if !db.postgres {
-		return goose.NewProvider(goose.DialectSQLite3, db.writer, files)
+	if version > latestVersion() {
+		return 0, newerError(version)
 	}
-	var id int64
-	if err := db.QueryRowContext(ctx, `SELECT hashtext('legate migrate ' || current_schema())`).Scan(&id); err != nil {
-		return nil, err
+	return version, nil
+}
+
+// upgrade takes the schema from one version to a later one.
+func (tx *Tx) upgrade(ctx context.Context, from, to int) error {
+	if from == 0 {
+		if _, err := tx.Exec(ctx, `CREATE TABLE schema_versions (version BIGINT PRIMARY KEY, at BIGINT NOT NULL)`); err != nil {
+			return fmt.Errorf("migrate database: %w", err)
+		}
 	}
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(id), lock.WithLockTimeout(1, 600))
-	if err != nil {
-		return nil, err
+	for i, name := range migrationFiles()[from:to] {
+		statements, err := migrations.ReadFile(name)
+		if err == nil {
+			_, err = tx.tx.ExecContext(ctx, string(statements))
+		}
+		if err == nil {
+			_, err = tx.Exec(ctx, `INSERT INTO schema_versions (version, at) VALUES ($1, $2)`, from+i+1, time.Now().UnixMilli())
+		}
+		if err != nil {
+			return fmt.Errorf("migrate database: %s: %w", name, err)
+		}
 	}
-	return goose.NewProvider(goose.DialectPostgres, db.writer, files, goose.WithSessionLocker(locker))
+	return nil
 }

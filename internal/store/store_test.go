@@ -173,7 +173,7 @@ func TestOneProcessWinsALease(t *testing.T) {
 
 func TestNewerSchemaIsRefused(t *testing.T) {
 	storetest.EachSource(t, func(t *testing.T, source string) {
-		change(t, storetest.Open(t, source), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`)
+		change(t, storetest.Open(t, source), `INSERT INTO schema_versions (version, at) VALUES (9999, 0)`)
 		if _, err := store.Open(t.Context(), source); err == nil || !strings.Contains(err.Error(), "upgrade Legate") {
 			t.Fatalf("Open = %v", err)
 		}

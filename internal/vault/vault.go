@@ -50,7 +50,7 @@ func Open(ctx context.Context, db *store.DB, opts Options) (*Vault, error) {
 			return nil, err
 		}
 	}
-	if err := v.checkRing(ctx); err != nil {
+	if err := v.checkRing(ctx, db); err != nil {
 		return nil, err
 	}
 	key, err := v.Key(ctx, "seal")
@@ -85,9 +85,14 @@ func (v *Vault) adopt(ctx context.Context, tx *store.Tx, create bool) error {
 	return err
 }
 
-func (v *Vault) checkRing(ctx context.Context) error {
+// CheckRing refuses a ring that cannot open every secret in a database, and writes nothing.
+func CheckRing(ctx context.Context, q store.Querier, file string) error {
+	return (&Vault{file: file}).checkRing(ctx, q)
+}
+
+func (v *Vault) checkRing(ctx context.Context, q store.Querier) error {
 	// The database first: a key is in the file before the database names it.
-	needed, err := store.All(ctx, v.db, store.Value[string], `SELECT key_name FROM vault UNION SELECT key_name FROM secrets`)
+	needed, err := store.All(ctx, q, store.Value[string], `SELECT key_name FROM vault UNION SELECT key_name FROM secrets`)
 	if err != nil {
 		return fmt.Errorf("open the vault: %w", err)
 	}

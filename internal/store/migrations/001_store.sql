@@ -1,5 +1,3 @@
--- +goose Up
-
 -- Every change to who may do what, in commit order and without gaps.
 CREATE TABLE changes (
     seq  BIGINT PRIMARY KEY,

@@ -1,5 +1,3 @@
--- +goose Up
-
 -- The one key of the ring that seals new secrets. Only its name is here.
 CREATE TABLE vault (
     id       BIGINT PRIMARY KEY CHECK (id = 1),

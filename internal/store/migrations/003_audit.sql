@@ -1,5 +1,3 @@
--- +goose Up
-
 -- The record itself. An id is the chain's number times 2^40 plus the batch's
 -- place in it. Chain 0 holds administrative changes; each process that records
 -- calls has one of its own.

@@ -1,5 +1,3 @@
--- +goose Up
-
 -- In these tables "declared" marks what the configuration file holds, and a
 -- *_key column is the name in lower case. A removed row stays, with its key set
 -- to NULL, so that its name can be used again and old records can still show it.

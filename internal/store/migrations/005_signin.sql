@@ -1,5 +1,3 @@
--- +goose Up
-
 -- Attempts counted in a window that starts with the first of them.
 CREATE TABLE attempts (
     digest     TEXT   PRIMARY KEY,

@@ -1,5 +1,3 @@
--- +goose Up
-
 -- The signing keys that Legate made. A key is published from its creation until
 -- retires_at, and signs from signs_at until a later key does. So a rotation is
 -- one write, and needs no process to stay alive.

@@ -1,5 +1,3 @@
--- +goose Up
-
 CREATE TABLE catalog_entries (
     id          TEXT    PRIMARY KEY,
     org         TEXT    NOT NULL,

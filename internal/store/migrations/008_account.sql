@@ -1,5 +1,3 @@
--- +goose Up
-
 -- A credential for a connection.
 CREATE TABLE accounts (
     id            TEXT   PRIMARY KEY,

@@ -1,5 +1,3 @@
--- +goose Up
-
 -- One row for each connection that has been listed. Every change to the three
 -- tables below raises its revision and stamps the rows that it touched.
 CREATE TABLE shelves (

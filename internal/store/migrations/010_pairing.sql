@@ -1,5 +1,3 @@
--- +goose Up
-
 -- Access that a person lent to an outside agent.
 CREATE TABLE pairings (
     id             TEXT    PRIMARY KEY,

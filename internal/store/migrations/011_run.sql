@@ -1,5 +1,3 @@
--- +goose Up
-
 -- A host's name is part of its users' subjects, so it never changes and is never used again.
 CREATE TABLE hosts (
     name          TEXT    PRIMARY KEY,

@@ -1,5 +1,3 @@
--- +goose Up
-
 CREATE TABLE rules (
     id   TEXT PRIMARY KEY,
     org  TEXT NOT NULL,

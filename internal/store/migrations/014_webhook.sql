@@ -1,5 +1,3 @@
--- +goose Up
-
 -- The file's webhooks. An address may be a secret, so only its origin is stored.
 CREATE TABLE webhooks (
     id       TEXT    PRIMARY KEY,

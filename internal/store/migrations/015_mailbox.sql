@@ -1,5 +1,3 @@
--- +goose Up
-
 -- Sealed letters on their way to the replica that holds a call. They live for seconds.
 CREATE TABLE letters (
     sender     TEXT   NOT NULL,

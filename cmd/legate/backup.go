@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/vault"
+)
+
+type backupCmd struct {
+	File string `arg:"" optional:"" help:"The file to write, which must not exist. Default: legate-TIME.backup."`
+}
+
+// Run neither migrates the database nor puts the file in force, so a new version can back up before an upgrade.
+func (c *backupCmd) Run(e *env) error {
+	if store.IsPostgres(c.File) {
+		return errors.New("a backup is a file: to fill a PostgreSQL database, use legate restore or legate move")
+	}
+	opts, err := e.options(config.Options{})
+	if err != nil {
+		return err
+	}
+	if !opts.Exists() {
+		return fmt.Errorf("there is no Legate data in %s to back up: name its folder with --data", opts.Data)
+	}
+	snapshot, err := store.TakeSnapshot(e.ctx, opts.Database())
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	file := cmp.Or(c.File, time.Now().UTC().Format("legate-20060102-150405.backup"))
+	rows, err := snapshot.CopyTo(e.ctx, file)
+	if err != nil {
+		return err
+	}
+	e.printf("Wrote %d rows to %s.", rows, file)
+	if err := vault.CheckRing(e.ctx, snapshot, opts.KeyFile()); err != nil {
+		e.notef("Warning: a restore needs the key ring, and %v", err)
+		return nil
+	}
+	e.printf("The key ring is not in it, and a restore needs the ring as it is now: keep a copy of %s somewhere else.", opts.KeyFile())
+	return nil
+}
+
+type restoreCmd struct {
+	File string `arg:"" help:"A file that legate backup wrote."`
+}
+
+func (c *restoreCmd) Run(e *env) error {
+	if store.IsPostgres(c.File) {
+		return errors.New("a backup is a file: make one of that database with legate backup")
+	}
+	opts, err := e.options(config.Options{})
+	if err != nil {
+		return err
+	}
+	snapshot, err := store.TakeSnapshot(e.ctx, c.File)
+	if err != nil {
+		return fmt.Errorf("read the backup %s: %w", c.File, err)
+	}
+	defer snapshot.Close()
+	if err := e.fill(opts, snapshot, audit.Change{Action: "database.restore", Target: filepath.Base(c.File)}); err != nil {
+		return err
+	}
+	e.printf("Whatever was revoked or spent after the backup was made is valid again: repeat those revocations before you serve.")
+	return nil
+}
+
+type moveCmd struct{}
+
+func (moveCmd) Run(e *env) error {
+	opts, err := e.options(config.Options{})
+	if err != nil {
+		return err
+	}
+	if opts.Config.Database == "" {
+		return errors.New("first name the PostgreSQL database in the file, as database: postgres://user:password@host/name")
+	}
+	old := core.Options{Config: &config.Config{}, Data: opts.Data}.Database()
+	snapshot, err := store.TakeLastSnapshot(e.ctx, old)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	if err := e.fill(opts, snapshot, audit.Change{Action: "database.move", Target: "postgres"}); err != nil {
+		return err
+	}
+	e.printf("Legate no longer reads %s; delete it when you are satisfied. Every replica needs the key ring %s.", old, opts.KeyFile())
+	return nil
+}
+
+// fill copies a snapshot to the configured database, verifies the audit record there, and records the change.
+func (e *env) fill(opts core.Options, snapshot *store.Snapshot, change audit.Change) error {
+	if err := vault.CheckRing(e.ctx, snapshot, opts.KeyFile()); err != nil {
+		return fmt.Errorf("nothing was copied: %w", err)
+	}
+	if opts.Config.Database == "" {
+		if err := os.MkdirAll(opts.Data, 0o700); err != nil {
+			return err
+		}
+	}
+	rows, err := snapshot.CopyTo(e.ctx, opts.Database())
+	if err != nil {
+		return fmt.Errorf("nothing was copied: %w", err)
+	}
+	e.printf("Copied %d rows.", rows)
+	l, err := e.openWith(opts)
+	if err != nil {
+		return err
+	}
+	op, err := e.operator(l)
+	if err != nil {
+		return err
+	}
+	report, err := l.Audit.Verify(e.ctx, op, audit.VerifyOptions{Progress: verifyProgress(e)})
+	if err != nil {
+		return err
+	}
+	if !report.OK {
+		return errors.New("the copy is complete, but its audit record has been altered: legate audit verify says where")
+	}
+	e.printf("The audit record is intact. Records: %d.", report.Records)
+	return l.DB.Write(e.ctx, func(tx *store.Tx) error { return audit.Append(e.ctx, tx, op, change) })
+}

@@ -1,0 +1,190 @@
+package e2e_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	lt "github.com/legate/legate/internal/legatetest"
+	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/store/storetest"
+	"github.com/legate/legate/verify"
+)
+
+// estate is a desk with something of every kind that a copy must keep.
+type estate struct {
+	*desk
+	jwks       string
+	checkpoint string
+	stopped    string // the token of someone disabled
+}
+
+func openEstate(t *testing.T, database string) *estate {
+	e := &estate{desk: openDesk(t, database+deskRule, "identity: {}"), checkpoint: filepath.Join(t.TempDir(), "checkpoint")}
+	e.stopped = e.Token(lt.Other)
+	e.Run("user", "disable", lt.Other)
+	e.approved("erp__write", `{"n":1}`)
+	e.agent.MustCall("erp__echo", "{}")
+	e.jwks = lt.Fetch(t.Context(), http.MethodGet, e.URL+verify.ContextKeysPath, "", nil, "").Body
+	if err := os.WriteFile(e.checkpoint, []byte(e.Run("audit", "checkpoint")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func (e *estate) expectWholeIn(l *lt.Legate, action string) {
+	l.Run("audit", "verify", "--checkpoint", e.checkpoint)
+	l.Serve()
+	if !bytes.Contains([]byte(l.Run("audit", "list", "--kind", "change")), []byte(action)) {
+		e.t.Errorf("the record lacks %s", action)
+	}
+	l.Client(e.agent.Token).MustCall("erp__write", `{"n":1}`)
+	l.MustAPI(e.key, "GET /api/approvals", "")
+	if reply := l.Client(e.stopped).Call("erp__echo", "{}"); reply.Status != http.StatusUnauthorized {
+		e.t.Errorf("a disabled person's token gets %v", reply)
+	}
+	if jwks := lt.Fetch(e.t.Context(), http.MethodGet, l.URL+verify.ContextKeysPath, "", nil, "").Body; jwks != e.jwks {
+		e.t.Errorf("the signing keys became %s", jwks)
+	}
+	l.Stop()
+	l.Run("audit", "verify", "--checkpoint", e.checkpoint)
+}
+
+func TestABackupWhileServingRestoresToEitherDatabase(t *testing.T) {
+	t.Parallel()
+	onBothDatabases(t, func(t *testing.T, database string) {
+		e, file := openEstate(t, database), filepath.Join(t.TempDir(), "my backup?#.db")
+		load, stop := context.WithCancel(t.Context())
+		defer stop()
+		var wg sync.WaitGroup
+		for range 4 {
+			wg.Go(func() {
+				for i := 0; i < 2000 && load.Err() == nil; i++ {
+					if reply := e.agent.Call("erp__echo", "{}"); !reply.OK() {
+						t.Errorf("a call during the backup: %v", reply)
+					}
+				}
+			})
+		}
+		e.Run("backup", file)
+		stop()
+		wg.Wait()
+		e.Fails("never overwritten", "backup", file)
+		e.Fails("never overwritten", "restore", file)
+		if entries, _ := os.ReadDir(filepath.Dir(file)); len(entries) != 1 {
+			t.Errorf("the backup is %v", entries)
+		}
+		expectPrivate(t, file)
+
+		onBothDatabases(t, func(t *testing.T, database string) {
+			l := lt.New(t, e.file(database+deskRule, "identity: {}"), e.Env...)
+			l.Fails("there is no key ring", "restore", file)
+			wrong := filepath.Join(t.TempDir(), "ring")
+			if err := os.WriteFile(wrong, []byte(l.Run("vault", "new-ring")), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			l.Env = append(l.Env, "LEGATE_KEY_FILE="+wrong)
+			l.Fails("is the wrong one", "restore", file)
+			l.Env = append(l.Env, "LEGATE_KEY_FILE="+filepath.Join(e.Data, "vault.keys"))
+			l.Fails("read the backup", "restore", l.Config)
+			l.Run("restore", file)
+			if database == "" {
+				expectPrivate(t, l.Data, filepath.Join(l.Data, "legate.db"))
+			}
+			e.expectWholeIn(l, "database.restore")
+		})
+	})
+}
+
+func expectPrivate(t *testing.T, paths ...string) {
+	t.Helper()
+	for _, path := range paths {
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s is not private: %v, %v", path, info, err)
+		}
+	}
+}
+
+func TestMovingFromSQLiteToPostgreSQL(t *testing.T) {
+	t.Parallel()
+	database := "database: " + storetest.Postgres(t) + "\n"
+	e := openEstate(t, "")
+	e.Fails("first name the PostgreSQL database", "move")
+	e.Rewrite(e.file(database+deskRule, "identity: {}"))
+	e.Fails("stop Legate first", "move")
+	e.agent.MustCall("erp__echo", "{}")
+	e.Kill() // the latest commits are still in SQLite's journal
+	e.Run("move")
+	e.Fails("never overwritten", "move")
+	if err := os.Remove(filepath.Join(e.Data, "legate.db")); err != nil {
+		t.Fatal(err)
+	}
+	if calls := lt.Decode[[]struct{}](t, e.Run("audit", "list", "--json", "--tool", "erp__echo")); len(calls) != 2 {
+		t.Errorf("%d of 2 calls arrived", len(calls))
+	}
+	e.expectWholeIn(e.Legate, "database.move")
+}
+
+func TestADatabaseFromANewerVersionIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	l := lt.Start(t, lt.Users)
+	file, postgres := filepath.Join(l.Data, "legate.db"), storetest.Postgres(t)
+	age := func(source string) {
+		db := storetest.Open(t, source)
+		if _, err := db.Append(t.Context(), true, `INSERT INTO schema_versions (version, at) VALUES (9999, 0)`); err != nil || db.Close() != nil {
+			t.Fatal(err)
+		}
+	}
+	age(file)
+	l.Kill() // leaves a journal, which opening the file for writing would fold in
+	content := func() string {
+		main, _ := os.ReadFile(file)
+		journal, _ := os.ReadFile(file + "-wal")
+		if len(main) == 0 || len(journal) == 0 {
+			t.Fatal("the database or its journal is gone")
+		}
+		return string(main) + string(journal)
+	}
+	before := content()
+	refusing := [][]string{{"serve", "--listen", lt.FreeAddress(t)}, {"init"}, {"user", "list"}, {"audit", "verify"}, {"backup"}, {"restore", file}}
+	for _, args := range refusing {
+		l.Fails("upgrade Legate", args...)
+	}
+	l.Rewrite("database: " + postgres + "\n")
+	l.Fails("upgrade Legate", "move")
+	if content() != before {
+		t.Error("the file was changed")
+	}
+
+	db := storetest.Open(t, postgres)
+	age(postgres)
+	for _, args := range refusing {
+		l.Fails("upgrade Legate", args...)
+	}
+	if n, err := store.Value[int](db.QueryRowContext(t.Context(), `SELECT (SELECT count(*) FROM vault) + (SELECT max(seq) FROM changes)`)); n != 0 || err != nil {
+		t.Errorf("PostgreSQL was written to: %d, %v", n, err)
+	}
+}
+
+func TestProcessesStartTogetherOnAFreshDatabase(t *testing.T) {
+	t.Parallel()
+	onBothDatabases(t, func(t *testing.T, database string) {
+		l := lt.New(t, database+lt.Users)
+		lt.Build(t, "./cmd/legate")
+		var wg sync.WaitGroup
+		for i := range 6 {
+			wg.Go(func() {
+				if _, stderr, err := l.Try("token", "create", "--user", lt.Member, "--name", fmt.Sprint("agent ", i)); err != nil {
+					t.Errorf("%v: %s", err, stderr)
+				}
+			})
+		}
+		wg.Wait()
+		l.Run("audit", "verify")
+	})
+}

@@ -1,0 +1,156 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Snapshot is a database as it stood at one moment. Taking one neither changes
+// nor migrates the database, and holds up no writer.
+type Snapshot struct {
+	Querier
+	db      *DB
+	tx      *sql.Tx
+	version int
+}
+
+// TakeSnapshot reads a PostgreSQL URL or a SQLite file, which a server may be using.
+func TakeSnapshot(ctx context.Context, source string) (*Snapshot, error) {
+	var db *DB
+	var err error
+	if IsPostgres(source) {
+		db, err = openPostgres(source)
+	} else if _, err = os.Stat(source); err == nil {
+		db, err = openFile(source, "ro")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return db.snapshot(ctx)
+}
+
+// TakeLastSnapshot is TakeSnapshot for a SQLite file that is being left behind.
+// It refuses one that another process has open, and keeps others out until Close.
+func TakeLastSnapshot(ctx context.Context, path string) (*Snapshot, error) {
+	if _, err := os.Stat(path); err != nil {
+		return nil, err
+	}
+	if err := refuseNewer(ctx, path); err != nil {
+		return nil, err
+	}
+	db, err := openFile(path, "rw", "locking_mode(EXCLUSIVE)")
+	if err != nil {
+		return nil, err
+	}
+	if _, err = db.writer.ExecContext(ctx, `PRAGMA busy_timeout = 1000; BEGIN EXCLUSIVE; COMMIT`); isBusy(err) {
+		err = fmt.Errorf("%s is in use: stop Legate first, or what it stores from now on would be left behind", path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db.snapshot(ctx)
+}
+
+// snapshot takes over db.
+func (db *DB) snapshot(ctx context.Context) (*Snapshot, error) {
+	options := &sql.TxOptions{ReadOnly: true}
+	if db.postgres {
+		options.Isolation = sql.LevelRepeatableRead
+	}
+	tx, err := db.readers.BeginTx(ctx, options)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open database: %w", err), db.Close())
+	}
+	s := &Snapshot{Querier: tx, db: db, tx: tx}
+	if s.version, err = db.version(ctx, tx); err == nil && s.version == 0 {
+		err = errors.New("that database holds no Legate data")
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close lets go of the database.
+func (s *Snapshot) Close() {
+	_ = s.tx.Rollback() // it only read
+	_ = s.db.Close()
+}
+
+// CopyTo writes the snapshot, in its own schema version, to a new SQLite file or
+// to a PostgreSQL schema that has none of Legate's tables. It copies everything
+// or nothing, and returns the number of rows.
+func (s *Snapshot) CopyTo(ctx context.Context, destination string) (int64, error) {
+	if !IsPostgres(destination) {
+		return s.copyToFile(ctx, destination)
+	}
+	db, err := openPostgres(destination)
+	if err != nil {
+		return 0, err
+	}
+	rows, err := s.fill(ctx, db)
+	return rows, errors.Join(err, db.Close())
+}
+
+// copyToFile gives the copy its name only once it is whole.
+func (s *Snapshot) copyToFile(ctx context.Context, path string) (int64, error) {
+	// SQLite would apply a journal that an earlier database left under this name.
+	for _, name := range []string{path, path + "-wal", path + "-journal"} {
+		if _, err := os.Lstat(name); err == nil {
+			return 0, fmt.Errorf("%s exists, and is never overwritten: move it away, or choose another place", name)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return 0, err
+		}
+	}
+	partial := path + "." + NewID("partial")
+	if err := createPrivate(partial); err != nil {
+		return 0, err
+	}
+	defer os.Remove(partial) //nolint:errcheck // it is gone if all went well
+	db, err := openFile(partial, "rw", "journal_mode(MEMORY)", "synchronous(FULL)")
+	if err != nil {
+		return 0, err
+	}
+	rows, err := s.fill(ctx, db)
+	if err = errors.Join(err, db.Close()); err != nil {
+		return 0, err
+	}
+	// Claiming the name keeps the rename from replacing a file that has appeared meanwhile.
+	if err := createPrivate(path); err != nil {
+		return 0, err
+	}
+	if err := os.Rename(partial, path); err != nil {
+		return 0, err
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync() // not every system can sync a folder
+		_ = dir.Close()
+	}
+	return rows, nil
+}
+
+func (s *Snapshot) fill(ctx context.Context, db *DB) (rows int64, err error) {
+	tables, err := tablesOf(ctx, s.version)
+	if err != nil {
+		return 0, err
+	}
+	_, err = db.write(ctx, func(tx *Tx) error {
+		if version, err := db.version(ctx, tx); err != nil {
+			return err
+		} else if version > 0 {
+			return errors.New("the database already has Legate's tables, and is never overwritten: use an empty database or schema")
+		}
+		if err := tx.upgrade(ctx, 0, s.version); err != nil {
+			return err
+		}
+		rows, err = copyTables(ctx, s, tx, tables)
+		return err
+	})
+	return rows, err
+}
