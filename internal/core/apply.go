@@ -15,6 +15,10 @@ func (l *Legate) Apply(ctx context.Context, cfg *config.Config) error {
 	if err := l.DB.Write(ctx, func(tx *store.Tx) error { return l.declare(ctx, tx, cfg) }); err != nil {
 		return err
 	}
+	// Another process may have stored the same file first, so that this one wrote nothing.
+	if err := l.DB.Feed.CatchUp(ctx); err != nil {
+		return err
+	}
 	if err := l.Egress.Configure(cfg.Egress); err != nil {
 		return cfg.Errorf("egress", "%v", err)
 	}
