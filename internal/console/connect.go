@@ -1,0 +1,48 @@
+package console
+
+import (
+	"cmp"
+
+	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/config"
+)
+
+// connectPage is where a person gives one connection their account, or its shared key.
+func connectPage() page {
+	return page{show: showConnect, actions: actions{"secret": giveSecret, "oauth": startOAuth}}
+}
+
+func showConnect(v *visit) error {
+	a, err := v.Accounts.Get(v.c, v.id())
+	if err != nil {
+		return err
+	}
+	if a.Method == config.AuthOAuth {
+		v.letFormsLeave()
+	}
+	return v.renderSolo("Connect "+accountTitle(a), connectView(v, a))
+}
+
+func accountTitle(a account.Account) string { return cmp.Or(a.Title, a.ConnectionName) }
+
+func (v *visit) newSecret() account.NewSecret {
+	return account.NewSecret{Secret: v.r.PostForm.Get("secret"), Username: v.text("username")}
+}
+
+func giveSecret(v *visit) error {
+	secret := v.newSecret()
+	secret.Shared = new(v.text("shared") == "true") // as the page said, so a personal key is never shared unawares
+	a, err := v.Accounts.SetSecret(v.ctx, v.c, v.id(), secret)
+	if a.Shared {
+		return v.doneAt(under(appsPath, a.Connection), err, "The shared key is stored.")
+	}
+	return v.doneAt(account.AccountsPath, err, accountTitle(a)+" is connected. Your agent can try again now.")
+}
+
+func startOAuth(v *visit) error {
+	started, err := v.Accounts.Start(v.ctx, v.c, v.id())
+	if err != nil {
+		return err
+	}
+	return v.redirect(started.AuthorizationURL)
+}

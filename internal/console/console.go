@@ -1,0 +1,182 @@
+// Package console serves Legate's pages. They call the same services as the API
+// and the command line, which authorize and audit: no rule is decided here.
+//
+// A page is a function that renders it, and a table of actions. Its forms post
+// back to its own address and name an action in the field "do". An action that
+// succeeds redirects; one that is refused has the page rendered again, with what
+// was typed and what is wrong.
+package console
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/legate/legate/internal/account"
+	"github.com/legate/legate/internal/console/ui"
+	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/pairing"
+	"github.com/legate/legate/internal/signin"
+)
+
+//go:generate templ generate
+
+// The addresses that several pages link to.
+const (
+	signInPath    = "/signin"
+	signOutPath   = "/signout"
+	approvalsPath = "/approvals"
+	waitingPath   = "/approvals/waiting"
+	appsPath      = "/admin/apps"
+	toolsPath     = "/admin/advanced/tools"
+	policiesPath  = "/admin/policies"
+	tryPath       = "/admin/policies/try"
+	peoplePath    = "/admin/people"
+	auditPath     = "/admin/audit"
+	securityPath  = "/admin/security"
+	settingsPath  = pairing.ConsentPath
+)
+
+const (
+	// securityPolicy lets a page load nothing but Legate's own files, and nothing frame it.
+	securityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; frame-ancestors 'none'"
+	ownForms       = "; form-action 'self'"
+
+	maxForm     = 256 << 10
+	formTimeout = 30 * time.Second
+)
+
+// Console is the pages of one Legate.
+type Console struct {
+	*core.Legate
+
+	crossOrigin *http.CrossOriginProtection
+}
+
+// New returns the console.
+func New(l *core.Legate) *Console {
+	return &Console{Legate: l, crossOrigin: http.NewCrossOriginProtection()}
+}
+
+type (
+	handler func(*visit) error
+	actions map[string]handler
+)
+
+// page is what one address serves.
+type page struct {
+	show    handler
+	actions actions
+	public  bool // it needs no session
+}
+
+// Mount adds the console's addresses to mux.
+func (c *Console) Mount(mux *http.ServeMux) {
+	mux.HandleFunc("GET "+ui.AssetsPath+"{file}", ui.Assets)
+	missing := page{show: func(*visit) error { return errNoPage }}
+	for pattern, p := range map[string]page{
+		signInPath:      signInPage(),
+		signin.LinkPath: linkPage(),
+		signOutPath:     signOutPage(),
+
+		settingsPath:                           settingsPage(),
+		account.AccountsPath + "/connect/{id}": connectPage(),
+
+		"/admin/":    missing,
+		"/settings/": missing,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			v := c.visit(w, r)
+			if err := v.serve(p); err != nil {
+				v.fail(err)
+			}
+		})
+	}
+}
+
+// Fail shows an error as a page, for a handler outside the console that a browser visits.
+func (c *Console) Fail(w http.ResponseWriter, r *http.Request, err error) { c.visit(w, r).fail(err) }
+
+var errNoPage = fault.NotFound.Errorf("there is no such page")
+
+func (c *Console) visit(w http.ResponseWriter, r *http.Request) *visit {
+	h := w.Header()
+	h.Set("Content-Security-Policy", securityPolicy+ownForms)
+	h.Set("X-Frame-Options", "DENY")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "no-referrer") // addresses hold sign-in tokens and device codes
+	h.Set("Cache-Control", "no-store")
+	return &visit{Console: c, ctx: r.Context(), w: w, r: r, query: r.URL.Query(), status: http.StatusOK}
+}
+
+func (v *visit) serve(p page) (err error) {
+	reading := v.r.Method == http.MethodGet || v.r.Method == http.MethodHead
+	if !reading && v.r.Method != http.MethodPost {
+		v.w.Header().Set("Allow", "GET, HEAD, POST")
+		http.Error(v.w, "a page takes GET and POST", http.StatusMethodNotAllowed)
+		return nil
+	}
+	// The form comes first, so that a slow one cannot outlive its session.
+	if err := v.readForm(); err != nil {
+		return err
+	}
+	if err := v.DB.Feed.CatchUp(v.ctx); err != nil {
+		return err
+	}
+	if !p.public {
+		if v.c, err = v.SignIn.Authenticate(v.r); errors.Is(err, fault.Unauthenticated) {
+			return v.sendToSignIn()
+		} else if err != nil {
+			return err
+		}
+	}
+	if reading {
+		return p.show(v)
+	}
+	act := p.actions[v.text("do")]
+	if act == nil {
+		return fault.Invalid.Errorf("this page has no such action: reload it and try again")
+	}
+	v.posted = v.text("do")
+	err = act(v)
+	if !v.refuse(err) {
+		return err
+	}
+	return p.show(v)
+}
+
+func (v *visit) readForm() error {
+	if v.crossOrigin.Check(v.r) != nil {
+		return fault.Forbidden.Errorf("a request from another site cannot change anything here")
+	}
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxForm)
+	control := http.NewResponseController(v.w)
+	_ = control.SetReadDeadline(time.Now().Add(formTimeout))
+	if err := v.r.ParseForm(); err != nil {
+		return fault.Invalid.Errorf("the form is malformed, or larger than %d KiB", maxForm>>10)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	texts := []string{v.r.URL.Path}
+	for name, values := range v.r.Form {
+		texts = append(append(texts, name), values...)
+	}
+	if all := strings.Join(texts, " "); !utf8.ValidString(all) || strings.ContainsRune(all, 0) {
+		return fault.Invalid.Errorf("the request holds a NUL, or bytes that are not UTF-8")
+	}
+	return nil
+}
+
+func (v *visit) sendToSignIn() error {
+	if v.partial() {
+		v.w.Header().Set("HX-Refresh", "true") // the page itself is then sent to sign in
+		v.w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+	if v.r.URL.Path == "/" {
+		return v.redirect(signInPath)
+	}
+	return v.redirect(link(signInPath, "next", v.r.URL.RequestURI()))
+}

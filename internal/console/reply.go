@@ -1,0 +1,140 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/a-h/templ"
+
+	"github.com/legate/legate/internal/console/ui"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/plain"
+)
+
+// render answers with a page inside the navigation.
+func (v *visit) render(title string, content templ.Component) error {
+	if v.partial() {
+		return v.write(content)
+	}
+	shell, err := v.shell(title)
+	if err != nil {
+		return err
+	}
+	if content, err = v.withNotices(content); err != nil {
+		return err
+	}
+	return v.write(ui.Page(shell, content))
+}
+
+// renderSolo answers with a page that stands alone.
+func (v *visit) renderSolo(title string, content templ.Component) error {
+	content, err := v.withNotices(content)
+	if err != nil {
+		return err
+	}
+	return v.write(ui.Solo(title, content))
+}
+
+// withNotices renders content, and heads it with the problem unless one of its forms showed that.
+func (v *visit) withNotices(content templ.Component) (templ.Component, error) {
+	rendered, err := templ.ToGoHTML(v.ctx, content)
+	return templ.Join(notices(v.takeFlash(), v.notice), ui.Unclaimed(v.problem), templ.Raw(rendered)), err
+}
+
+func (v *visit) write(content templ.Component) error {
+	var page bytes.Buffer
+	if err := content.Render(v.ctx, &page); err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(v.status)
+	_, _ = page.WriteTo(v.w) // only the browser's leaving fails this
+	return nil
+}
+
+func (v *visit) redirect(address string) error {
+	v.w.Header().Set("Location", address)
+	v.w.WriteHeader(http.StatusSeeOther)
+	return nil
+}
+
+// letFormsLeave lets the page's forms be redirected to another site. Browsers hold
+// every hop to form-action, and where an app or a provider sends them next is unknown.
+func (v *visit) letFormsLeave() { v.w.Header().Set("Content-Security-Policy", securityPolicy) }
+
+// done ends an action: unless err is set, it goes back to the page and says what happened.
+func (v *visit) done(err error, message string) error { return v.doneAt(v.here(), err, message) }
+
+const flashCookie = "legate_flash"
+
+// doneAt is done for an action that leads to another page. The message
+// travels sealed, so that nobody else can put words on a page.
+func (v *visit) doneAt(address string, err error, message string) error {
+	if err != nil {
+		return err
+	}
+	sealed := v.Vault.Seal(flashCookie, "", []byte(plain.Line(message, 300)))
+	v.setFlash(sealed, 60)
+	return v.redirect(address)
+}
+
+func (v *visit) setFlash(value string, seconds int) {
+	http.SetCookie(v.w, &http.Cookie{ //nolint:gosec // plain HTTP is possible on loopback only
+		Name: flashCookie, Value: value, Path: "/", MaxAge: seconds,
+		Secure: strings.HasPrefix(v.Config().PublicURL, "https://"), HttpOnly: true, SameSite: http.SameSiteLaxMode,
+	})
+}
+
+func (v *visit) takeFlash() string {
+	cookie, err := v.r.Cookie(flashCookie)
+	if err != nil {
+		return ""
+	}
+	v.setFlash("", -1)
+	message, _ := v.Vault.Unseal(flashCookie, "", cookie.Value) // one that does not open says nothing
+	return string(message)
+}
+
+// reveal ends an action by showing the page with a secret. It is never stored, so there is no redirect.
+func (v *visit) reveal(show handler, what, advice, secret string) error {
+	v.posted, v.notice = "", secretNotice(what, advice, secret)
+	if err := v.DB.Feed.CatchUp(v.ctx); err != nil {
+		return err
+	}
+	return show(v)
+}
+
+// statuses has no 401, which would need a challenge, and no 502, whose page a proxy may replace.
+var statuses = map[fault.Kind]int{
+	fault.Unauthenticated: http.StatusForbidden, fault.Forbidden: http.StatusForbidden, fault.NotFound: http.StatusNotFound,
+	fault.Conflict: http.StatusConflict, fault.TooMany: http.StatusTooManyRequests, fault.Unavailable: http.StatusFailedDependency,
+}
+
+// refuse reports whether err is a fault and, if so, has the page show it.
+func (v *visit) refuse(err error) bool {
+	f, ok := fault.As(err)
+	if ok {
+		v.status, v.problem = cmp.Or(statuses[f.Kind], http.StatusBadRequest), &ui.Problem{Field: f.Field, Message: f.Message}
+	}
+	return ok
+}
+
+// fail answers with a page about an error. Only a fault's words are shown; any other error is logged.
+func (v *visit) fail(err error) {
+	if !v.refuse(err) {
+		if v.ctx.Err() == nil {
+			v.Log.ErrorContext(v.ctx, "a page failed", "page", v.r.Pattern, "error", err)
+		}
+		v.status, v.problem = http.StatusInternalServerError, &ui.Problem{Message: "Legate could not do this: its log says why"}
+	}
+	title := "That did not work"
+	switch v.status {
+	case http.StatusNotFound:
+		title = "Not found"
+	case http.StatusForbidden:
+		title = "Not allowed"
+	}
+	_ = v.write(ui.Solo(title, failureView(title, v.problem))) // it renders from memory
+}

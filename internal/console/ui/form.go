@@ -1,0 +1,88 @@
+package ui
+
+import (
+	"cmp"
+	"net/url"
+	"strconv"
+
+	"github.com/a-h/templ"
+)
+
+// Problem is why a posted form was refused. It is shown once: at its field if the
+// form has that field, else at the form's button, else at the top of the page.
+type Problem struct {
+	Field, Message string
+
+	shown bool
+}
+
+// claim reports whether there is a problem that has yet to be shown, and counts it as shown.
+func (p *Problem) claim() bool {
+	if p == nil || p.shown {
+		return false
+	}
+	p.shown = true
+	return true
+}
+
+func (p *Problem) claimFor(field string) bool { return p != nil && p.Field == field && p.claim() }
+
+// Form is a form that posts to the page it is on.
+type Form struct {
+	Do      string // which of the page's actions it asks for
+	Values  url.Values
+	Problem *Problem
+}
+
+// Failed reports whether the form was just refused.
+func (f Form) Failed() bool { return f.Problem != nil }
+
+// Field describes one input.
+type Field struct {
+	Name, Label, Hint, Placeholder string
+
+	Type     string // "text" by default. What was typed into a "password" is never sent back
+	Complete string // the autocomplete attribute; "off" by default
+	Suggest  []string
+	Required bool
+	Focus    bool
+	Mono     bool
+}
+
+// Option is one choice of a select.
+type Option struct{ Value, Label string }
+
+// Options offers names under their own words.
+func Options[S ~string](names ...S) []Option {
+	options := make([]Option, len(names))
+	for i, name := range names {
+		options[i] = Option{string(name), Words(name)}
+	}
+	return options
+}
+
+// Action is a button that posts by itself.
+type Action struct {
+	Do, ID, Label string
+
+	// Ask makes it destructive: the question, and what will happen, come first.
+	Ask, Effect string
+	Primary     bool
+}
+
+// control returns the attributes of a field's input.
+func (f Form) control(in Field, id string, invalid bool) templ.OrderedAttributes {
+	attributes := templ.OrderedAttributes{
+		{Key: "id", Value: id},
+		{Key: "name", Value: in.Name},
+		{Key: "required", Value: in.Required},
+		{Key: "autofocus", Value: invalid || in.Focus && !f.Failed()},
+		{Key: "autocomplete", Value: cmp.Or(in.Complete, "off")},
+		{Key: "aria-describedby", Value: id + "-about"},
+		{Key: "aria-invalid", Value: strconv.FormatBool(invalid)},
+	}
+	if in.Mono {
+		attributes = append(attributes, templ.OrderedAttributes{{Key: "class", Value: "mono"}, {Key: "spellcheck", Value: "false"}, {Key: "autocapitalize", Value: "off"}}...)
+	}
+	return attributes
+}
