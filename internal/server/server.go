@@ -16,6 +16,7 @@ import (
 	"github.com/legate/legate/internal/api"
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/console"
 	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/endpoint"
 	"github.com/legate/legate/internal/oauth"
@@ -47,9 +48,10 @@ func New(l *core.Legate) *Server {
 	s.mux.Handle(verify.ContextKeysPath, l.Attest.Handler())
 	s.mux.Handle("/.well-known/legate/", l.Attest.Handler())
 	s.mux.HandleFunc("GET "+account.ClientMetadataPath, l.Accounts.ClientMetadata)
-	jsonAPI := api.New(l)
-	s.mux.Handle("/api/", jsonAPI)
-	provider := l.SignIn.OIDCHandler(jsonAPI.Fail)
+	s.mux.Handle("/api/", api.New(l))
+	pages := console.New(l)
+	pages.Mount(s.mux)
+	provider := l.SignIn.OIDCHandler(pages.Fail)
 	s.mux.Handle(signin.ProviderPath, provider)
 	s.mux.Handle(signin.CallbackPath, provider)
 	return s
