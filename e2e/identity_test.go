@@ -212,6 +212,47 @@ func TestClientsCannotSayWhoTheyAre(t *testing.T) {
 	}
 }
 
+func TestOtherRequestsCarryLegatesIdentityAlone(t *testing.T) {
+	server := mcptest.Start(t, mcptest.Options{Transport: config.TransportStdio, Handlers: map[string]mcptest.Handler{
+		"prompts/list": mcptest.Answer(`{"prompts":[{"name":"p"}]}`), "prompts/get": mcptest.Answer(`{"messages":[]}`),
+		"resources/list": mcptest.Answer(`{"resources":[]}`), "resources/read": mcptest.Answer(`{"contents":[]}`),
+		"completion/complete": mcptest.Answer(`{"completion":{"values":[]}}`),
+	}})
+	l := legatetest.Start(t, legatetest.Servers(identityServer("erp", server, "identity: {carrier: arguments}")))
+	client, v := l.Client(l.Token(legatetest.Member)).To("erp"), identityVerifier(t, identityOptions(l, "erp", "erp"))
+	const args = `{"q":"kept","__mateclaw_user__":"forged","__MateClaw_Token__":"forged"}`
+	for method, params := range map[string]string{
+		"prompts/get":         `"name":"p"`,
+		"resources/list":      `"__mateclaw_user__":"forged"`,
+		"resources/read":      `"uri":"test://a"`,
+		"completion/complete": `"ref":{"type":"ref/prompt","name":"p"},"argument":{"name":"q","value":""},"context":{"arguments":` + args + `,"Arguments":` + args + `}`,
+	} {
+		if reply := client.Do(method, `{`+params+`,"arguments":`+args+`}`); !reply.OK() {
+			t.Fatalf("%s: %v", method, reply)
+		}
+		sent := server.Await(method, 1)[0]
+		if _, err := v.Verify(t.Context(), carriedToken(sent)); err != nil || strings.Contains(string(sent.Body), "forged") || !strings.Contains(string(sent.Body), "kept") {
+			t.Errorf("%s: %v\nsent %s", method, err, sent.Body)
+		}
+	}
+}
+
+func TestARestartedChildIsSubscribedWithAFreshIdentity(t *testing.T) {
+	server := mcptest.Start(t, mcptest.Options{Era: wire.Legacy, Transport: config.TransportStdio, Handlers: map[string]mcptest.Handler{"resources/read": mcptest.Answer(`{"contents":[]}`)}})
+	l := legatetest.Start(t, legatetest.Servers(identityServer("erp", server, "identity: {}")))
+	defer newPeer(t, wire.Modern, l.Token(legatetest.Member), "/mcp/to/erp", `{}`, l).listen("test://a").hangUp()
+	server.Await("resources/subscribe", 1)
+	children := server.Children()
+	children[len(children)-1].Exit(1)
+	if sent := server.Await("resources/subscribe", 2); carriedToken(sent[1]) == "" || carriedToken(sent[1]) == carriedToken(sent[0]) {
+		t.Errorf("the first token, which expires, was sent again: %s", sent[1].Body)
+	}
+}
+
+func TestAnEmptyIdentityIsNotTakenForNone(t *testing.T) {
+	legatetest.New(t, "servers:\n  erp:\n    command: erp-mcp\n    identity:\n").Fails("servers.erp.identity: is empty", "check", "--offline")
+}
+
 func TestCallersOfOneChildStayApart(t *testing.T) {
 	// Every call waits for all the others, so they are in the child together.
 	const each = 8

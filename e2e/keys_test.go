@@ -2,6 +2,11 @@ package e2e_test
 
 import (
 	"cmp"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"slices"
@@ -10,6 +15,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/go-jose/go-jose/v4"
 
 	"github.com/legate/legate/internal/attest"
 	"github.com/legate/legate/internal/legatetest"
@@ -160,5 +167,96 @@ func TestTheContextKeyComesFromTheEnvironment(t *testing.T) {
 	for name, value := range map[string]string{attest.EnvSigningKey: "bm90IGEga2V5", attest.EnvVerificationKeys: `{"keys":[{"kty":"oct","k":"c2VjcmV0"}]}`, "API_PUBLIC_URL": "http://mcp.example.com"} {
 		l.Env = slices.Concat(base, []string{name + "=" + value})
 		l.Fails(name, "serve", "--listen", legatetest.FreeAddress(t))
+	}
+}
+
+func TestCommandsThatLackTheServersVariables(t *testing.T) {
+	storetest.EachSource(t, func(t *testing.T, source string) {
+		server := mcptest.Start(t, mcptest.Options{})
+		file := legatetest.Servers(identityServer("crm", server, "identity: {}"))
+		if strings.HasPrefix(source, "postgres") {
+			file += fmt.Sprintf("database: %q\n", source)
+		}
+		l := legatetest.New(t, file)
+		base, token := l.Env, l.Token(legatetest.Member)
+		earlier := legatetest.Decode[[]attest.KeyInfo](t, l.Run("keys", "list", "--json"))[0].ID
+		private, _, _ := strings.Cut(l.Run("keys", "new"), "\n")
+		l.Env = slices.Concat(base, []string{private, "API_PUBLIC_URL=https://mcp.example.com"})
+		l.Serve().Client(token).MustCall("crm__echo", "")
+		call := latestCall(t, server)
+		context := call.Header.Get(verify.ContextHeader)
+		supplied := tokenPart(context, 0).Text("kid")
+
+		l.Env = base
+		l.Run("token", "inspect", context)
+		l.Run("token", "inspect", carriedToken(call))
+		l.Fails(attest.EnvSigningKey, "keys", "rotate", "--context", "--now")
+		if listed := l.Run("keys", "list"); !strings.Contains(listed, supplied) || strings.Contains(listed, earlier) {
+			t.Errorf("%s signs, but the list is:\n%s", supplied, listed)
+		}
+		for want, args := range map[string][]string{"were not replaced": {"keys", "rotate"}, attest.EnvSigningKey: {"tools", "sync"}} {
+			if _, stderr, err := l.Try(args...); err != nil || !strings.Contains(stderr, want) {
+				t.Errorf("%v: %v, and no word of %q in: %s", args, err, want, stderr)
+			}
+		}
+		l.Stop()
+		l.Fails(attest.EnvSigningKey+" is missing", "serve", "--listen", legatetest.FreeAddress(t))
+		l.Run("keys", "hold")
+		l.Fails("already", "keys", "hold")
+		if got := publishedKids(t, l.Serve().URL+verify.ContextKeysPath); len(got) != 1 || got[0] == supplied || got[0] == earlier {
+			t.Errorf("published %v, after %s and %s", got, earlier, supplied)
+		}
+	})
+}
+
+func TestASuppliedIdentityKeyIsReplacedWithOverlap(t *testing.T) {
+	server, l := mcptest.Start(t, mcptest.Options{}), legatetest.New(t, legatetest.Users)
+	old, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	next, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	der, _ := x509.MarshalPKIXPublicKey(next.Public())
+	nextPublic := string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}))
+	oldPublic, _ := jose.JSONWebKey{KeyID: "old", Key: old.Public()}.MarshalJSON()
+	declare := func(id string, key any, publish string) {
+		l.Rewrite(legatetest.Servers(identityServer("crm", server, fmt.Sprintf("identity: {key_id: %s, private_key: %q, publish: [%s]}", id, privateKeyPEM(t, key), publish))))
+	}
+	// serve returns a call, and a verifier's settings with the keys that were published beside it.
+	serve := func() (mcptest.Request, verify.Options) {
+		defer l.Stop()
+		l.Serve().Client(l.Token(legatetest.Member)).MustCall("crm__echo", "")
+		keys := legatetest.Fetch(t.Context(), http.MethodGet, l.URL+verify.IdentityKeysPath("crm"), "", nil, "").Body
+		return latestCall(t, server), verify.Options{Issuer: l.URL, Audience: server.URL, Keys: []byte(keys)}
+	}
+	declare("old", old, fmt.Sprintf("{key_id: next, key: %q}", nextPublic))
+	first, before := serve()
+	declare("next", next, fmt.Sprintf("{key: %q}", oldPublic))
+	second, after := serve()
+	provenCaller(t, after, carriedToken(first), first)
+	provenCaller(t, before, carriedToken(second), second)
+
+	for want, publish := range map[string]string{
+		"id of another key":   fmt.Sprintf("{key_id: next, key: %q}", oldPublic),
+		"is not a public key": fmt.Sprintf("{key: %q}", privateKeyPEM(t, old)),
+	} {
+		declare("next", next, publish)
+		l.Fails(want, "check", "--offline")
+	}
+}
+
+func TestARemovedConnectionLeavesNoKey(t *testing.T) {
+	server := mcptest.Start(t, mcptest.Options{})
+	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	l := legatetest.Start(t, legatetest.Servers(identityServer("held", server, "identity: {}"),
+		identityServer("own", server, fmt.Sprintf("identity: {private_key: %q}", privateKeyPEM(t, key)))))
+	gone := func(id string) bool {
+		return legatetest.Fetch(t.Context(), http.MethodGet, l.URL+verify.IdentityKeysPath(id), "", nil, "").Status == http.StatusNotFound
+	}
+	if gone("held") || gone("own") {
+		t.Fatal("the keys were never published")
+	}
+	l.Rewrite(legatetest.Users)
+	legatetest.Eventually(t, "the supplied key is withdrawn", func() bool { return gone("own") })
+	l.Run("connections", "remove", "held")
+	if listed := l.Run("keys", "list"); !gone("held") || strings.Contains(listed, "connection") {
+		t.Errorf("the key is still there:\n%s", listed)
 	}
 }

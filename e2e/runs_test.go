@@ -207,6 +207,7 @@ func TestDirectMode(t *testing.T) {
 	reasons := map[string]string{"child": "a program", "unreviewed": "review", "files": "resources", "public": ""}
 	file := runPlaces + "servers:\n" + identityServer("child", one(mcptest.Options{Transport: config.TransportStdio}), "") + identityServer("files", withResources, "direct: true") +
 		fmt.Sprintf("  public: {id: public, url: \"%s?region=eu\", direct: true, review: first_seen}\n  unreviewed: {url: %q, direct: true}\n", public.URL, other.URL)
+	file, reasons["query"] = file+fmt.Sprintf("  query: {url: \"%s?region=eu&api_key=hush-hush\", direct: true, review: first_seen}\n", other.URL), "secret"
 	for name, c := range map[string][2]string{
 		"unmarked": {"", "not marked direct"},
 		"keyed":    {"direct: true, auth: {method: bearer, secret: hush-hush}", "stored secret"},

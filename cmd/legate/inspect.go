@@ -14,7 +14,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/legate/legate/internal/caller"
-	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/gateway"
@@ -236,10 +235,7 @@ func (c *inspectCmd) expectAsIssuer(e *env, says claimed) (verify.Options, error
 	if c.Connection, err = connectionOf(l, op, c.Connection, says); err != nil {
 		return o, err
 	}
-	// On loopback the address follows serve's --listen, which this command cannot know.
-	if issuer, err := url.Parse(says.Issuer); err != nil || !l.Config().Local() || !config.IsLoopback(issuer.Hostname()) {
-		o.Issuer = l.Config().PublicURL
-	}
+	o.Issuer = l.Config().PublicURL
 	conn, keysOf := l.Catalog.Get(c.Connection), ""
 	if says.Type == verify.IdentityType {
 		if keysOf = c.Connection; conn != nil && conn.Identity != nil {
@@ -247,6 +243,10 @@ func (c *inspectCmd) expectAsIssuer(e *env, says claimed) (verify.Options, error
 		}
 	} else if conn != nil {
 		o.Audience = cmp.Or(o.Audience, conn.Audience())
+	}
+	// Without a public address, the server's came from a flag or a variable that this command cannot know.
+	if l.Config().Local() && o.Issuer == l.Config().PublicURL {
+		o.Issuer = ""
 	}
 	o.Keys, err = l.Attest.JWKS(keysOf)
 	return o, err

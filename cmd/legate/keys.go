@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/legate/legate/internal/attest"
+	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/core"
 )
 
@@ -12,6 +13,7 @@ type keysCommands struct {
 	List   keysListCmd   `cmd:"" help:"List the published keys and their schedule."`
 	Rotate keysRotateCmd `cmd:"" help:"Replace keys: publish the new, wait, switch and retire the old, all without another command."`
 	New    keysNewCmd    `cmd:"" help:"Print a new context key, to keep in your own secret store."`
+	Hold   keysHoldCmd   `cmd:"" help:"Stop supplying the context's key: Legate makes and holds a new one."`
 }
 
 type keysListCmd struct{ output }
@@ -75,10 +77,21 @@ func (c *keysRotateCmd) Run(e *env) error {
 	if err := printKeys(e, l, c.output, keys); err != nil {
 		return err
 	}
+	if all, _ := l.Attest.Keys(op); len(c.Connections) == 0 && !c.Context &&
+		slices.ContainsFunc(all, func(k attest.KeyInfo) bool { return k.Supplied && k.State == attest.StateSigning }) {
+		e.notef("The keys that you supply were not replaced. See which they are with: legate keys list")
+	}
 	if slices.ContainsFunc(keys, func(k attest.KeyInfo) bool { return !k.RetiresAt.IsZero() }) {
 		e.notef("Every replica follows this schedule by itself, even across restarts. See how far it is with: legate keys list")
 	}
 	return nil
+}
+
+type keysHoldCmd struct{}
+
+func (*keysHoldCmd) Run(e *env) error {
+	return e.manage("Legate holds a new key for the context. Restart every replica without "+attest.EnvSigningKey+".",
+		func(l *core.Legate, op *caller.Caller) error { return l.Attest.HoldContextKey(e.ctx, op) })
 }
 
 type keysNewCmd struct{}

@@ -31,6 +31,9 @@ func (c *serveCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
+	if err := l.Attest.Serve(e.ctx); err != nil {
+		return err
+	}
 	return server.New(l).Serve(e.ctx, listener)
 }
 

@@ -38,8 +38,11 @@ type Service struct {
 	held    *store.Mirror[ring] // by server id
 	scratch sync.Pool           // of *scratch
 
-	verification []jose.JSONWebKey // published beside the context's own keys
-	supplied     sync.Map          // server id → *signer
+	supplied sync.Map // server id → *signer
+	beside   sync.Map // server id → []jose.JSONWebKey, to publish beside the keys that sign
+
+	standIn *signer // for the context, in a command that lacks the key which the server was given
+	warn    sync.Once
 }
 
 // contextID stands for the context where a server id is expected.
@@ -56,9 +59,11 @@ func New(ctx context.Context, deps Deps) (*Service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", EnvSigningKey, err)
 	}
-	if s.verification, err = parseVerificationKeys(deps.Getenv(EnvVerificationKeys), supplied); err != nil {
+	verification, err := parseVerificationKeys(deps.Getenv(EnvVerificationKeys), supplied)
+	if err != nil {
 		return nil, fmt.Errorf("%s %w", EnvVerificationKeys, err)
 	}
+	s.beside.Store(contextID, verification)
 	leadKey, err := deps.Vault.Key(ctx, "lead id")
 	if err != nil {
 		return nil, err
@@ -70,6 +75,9 @@ func New(ctx context.Context, deps Deps) (*Service, error) {
 	if supplied != nil {
 		s.supplied.Store(contextID, supplied)
 		return s, nil
+	}
+	if adopted, err := s.adoptServed(ctx); adopted || err != nil {
+		return s, err
 	}
 	return s, s.hold(ctx, contextID, verify.ES256)
 }
@@ -84,29 +92,51 @@ type Key struct {
 	PrivateKey string // PKCS#8 PEM
 }
 
-// Check reports why a supplied key cannot be used. It has no effect.
-func (k Key) Check() (err error) {
-	if k.PrivateKey != "" {
-		_, err = k.parse()
-	}
+// PublicKey is a key to publish beside the one that signs: its successor or its predecessor.
+type PublicKey struct {
+	KeyID string // the default is the JWK's own, or else the key's RFC 7638 thumbprint
+	Key   string // PEM or a JWK
+}
+
+// Check reports why a connection's supplied keys cannot be used. It has no effect.
+func (k Key) Check(beside ...PublicKey) error {
+	_, _, err := k.parseWith(beside)
 	return err
 }
 
 // Ensure checks a connection's supplied key, or makes it one if it has none,
-// and publishes it. It must not be called inside a Write.
-func (s *Service) Ensure(ctx context.Context, k Key) error {
-	if k.PrivateKey != "" {
-		key, err := k.parse()
-		if err == nil {
-			s.supplied.Store(k.ServerID, key)
-		}
+// and publishes it with those beside. It must not be called inside a Write.
+func (s *Service) Ensure(ctx context.Context, k Key, beside ...PublicKey) error {
+	key, others, err := k.parseWith(beside)
+	if err != nil {
 		return err
+	}
+	s.beside.Store(k.ServerID, others)
+	if key != nil {
+		s.supplied.Store(k.ServerID, key)
+		return nil
 	}
 	if err := s.hold(ctx, k.ServerID, k.Alg); err != nil {
 		return err
 	}
 	s.supplied.Delete(k.ServerID)
 	return nil
+}
+
+// Retain withdraws what the operator supplied for any connection that no longer signs.
+func (s *Service) Retain(signs func(serverID string) bool) {
+	for key := range s.beside.Range {
+		if id := key.(string); id != contextID && !signs(id) {
+			s.supplied.Delete(id)
+			s.beside.Delete(id)
+		}
+	}
+}
+
+func (s *Service) keysBeside(serverID string) []jose.JSONWebKey {
+	value, _ := s.beside.Load(serverID)
+	keys, _ := value.([]jose.JSONWebKey)
+	return keys
 }
 
 func (s *Service) suppliedKey(serverID string) *signer {

@@ -18,9 +18,8 @@ func (s *Service) JWKSURL(serverID string) string {
 	return s.deps.PublicURL + verify.IdentityKeysPath(serverID)
 }
 
-// JWKS returns the document that publishes a connection's keys, or the context's for an empty server id.
-func (s *Service) JWKS(serverID string) ([]byte, error) {
-	var keys []jose.JSONWebKey
+// published returns the public keys of a server id. A supplied key comes first.
+func (s *Service) published(serverID string) (keys []jose.JSONWebKey) {
 	if key := s.suppliedKey(serverID); key != nil {
 		keys = append(keys, key.public)
 	} else {
@@ -28,13 +27,17 @@ func (s *Service) JWKS(serverID string) ([]byte, error) {
 			keys = append(keys, k.public)
 		}
 	}
-	if serverID == contextID {
-		for _, extra := range s.verification {
-			if !slices.ContainsFunc(keys, func(k jose.JSONWebKey) bool { return k.KeyID == extra.KeyID }) {
-				keys = append(keys, extra)
-			}
+	for _, extra := range s.keysBeside(serverID) {
+		if !slices.ContainsFunc(keys, func(k jose.JSONWebKey) bool { return k.KeyID == extra.KeyID }) {
+			keys = append(keys, extra)
 		}
 	}
+	return keys
+}
+
+// JWKS returns the document that publishes a connection's keys, or the context's for an empty server id.
+func (s *Service) JWKS(serverID string) ([]byte, error) {
+	keys := s.published(serverID)
 	if keys == nil {
 		return nil, fault.NotFound.Errorf("no connection with this id signs identities")
 	}

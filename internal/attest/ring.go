@@ -157,18 +157,29 @@ func (s *Service) Sweep(ctx context.Context, now time.Time) error {
 	if retired == nil {
 		return nil
 	}
-	return s.deps.DB.Write(ctx, func(tx *store.Tx) error {
-		for _, k := range retired {
-			if _, err := tx.Exec(ctx, `DELETE FROM signing_keys WHERE id = $1`, k.public.KeyID); err != nil {
-				return err
-			}
-			if err := s.deps.Vault.Delete(ctx, tx, k.secret); err != nil {
-				return err
-			}
-			if err := tx.Changed(ctx, changeKind, k.serverID); err != nil {
-				return err
-			}
+	return s.deps.DB.Write(ctx, func(tx *store.Tx) error { return s.erase(ctx, tx, retired) })
+}
+
+// Forget erases the keys of a connection that is being removed.
+func (s *Service) Forget(ctx context.Context, tx *store.Tx, serverID string) error {
+	rings, err := s.readRings(ctx, tx, []string{serverID})
+	if err != nil || rings[serverID] == nil {
+		return err
+	}
+	return s.erase(ctx, tx, rings[serverID].keys)
+}
+
+func (s *Service) erase(ctx context.Context, tx *store.Tx, keys []*heldKey) error {
+	for _, k := range keys {
+		if _, err := tx.Exec(ctx, `DELETE FROM signing_keys WHERE id = $1`, k.public.KeyID); err != nil {
+			return err
 		}
-		return nil
-	})
+		if err := s.deps.Vault.Delete(ctx, tx, k.secret); err != nil {
+			return err
+		}
+		if err := tx.Changed(ctx, changeKind, k.serverID); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -38,7 +38,7 @@ const (
 	StateWaiting   State = "waiting"   // published, and not signing yet
 	StateSigning   State = "signing"   // published and signing
 	StateRetiring  State = "retiring"  // published until its last tokens have expired
-	StateVerifying State = "verifying" // a public key from EnvVerificationKeys
+	StateVerifying State = "verifying" // a public key that the operator added
 )
 
 // KeyInfo describes a published key.
@@ -88,16 +88,15 @@ func (s *Service) heldIDs() []string {
 func (s *Service) describe(serverIDs []string) []KeyInfo {
 	infos, now := []KeyInfo{}, s.deps.Now()
 	for _, id := range serverIDs {
+		first := len(infos)
 		if key := s.suppliedKey(id); key != nil {
 			infos = append(infos, KeyInfo{ID: key.public.KeyID, ServerID: id, Alg: key.public.Algorithm, State: StateSigning, Supplied: true})
 		} else {
 			infos = append(infos, s.held.Get(id).describe(now)...)
 		}
-		if id == contextID {
-			for _, jwk := range s.verification {
-				if !slices.ContainsFunc(infos, func(info KeyInfo) bool { return info.ID == jwk.KeyID }) {
-					infos = append(infos, KeyInfo{ID: jwk.KeyID, Alg: jwk.Algorithm, State: StateVerifying, Supplied: true})
-				}
+		for _, jwk := range s.keysBeside(id) {
+			if !slices.ContainsFunc(infos[first:], func(info KeyInfo) bool { return info.ID == jwk.KeyID }) {
+				infos = append(infos, KeyInfo{ID: jwk.KeyID, ServerID: id, Alg: jwk.Algorithm, State: StateVerifying, Supplied: true})
 			}
 		}
 	}
@@ -175,7 +174,7 @@ func (s *Service) rotatable(r Rotation) ([]string, error) {
 		case s.suppliedKey(id) != nil && id == contextID:
 			return nil, fault.Conflict.Errorf("the context's key comes from %s: rotate it by publishing its successor in %s first (see docs/keys.md)", EnvSigningKey, EnvVerificationKeys)
 		case s.suppliedKey(id) != nil:
-			return nil, fault.Conflict.Errorf("the key of connection %s comes from the configuration file: replace it there", id)
+			return nil, fault.Conflict.Errorf("the key of connection %s comes from the configuration file: replace it there (see docs/keys.md)", id)
 		case s.held.Get(id) == nil:
 			return nil, fault.NotFound.Errorf("connection %s has no signing key: it sends no signed identity", id)
 		}
@@ -184,7 +183,11 @@ func (s *Service) rotatable(r Rotation) ([]string, error) {
 }
 
 func (s *Service) rotate(ctx context.Context, c *caller.Caller, serverID string, wait, keep time.Duration) error {
-	key, err := generate(serverID, s.held.Get(serverID).keys[0].public.Algorithm)
+	known := s.held.Get(serverID)
+	if known == nil {
+		return nil // its connection has just been removed
+	}
+	key, err := generate(serverID, known.keys[0].public.Algorithm)
 	if err != nil {
 		return err
 	}
@@ -194,7 +197,7 @@ func (s *Service) rotate(ctx context.Context, c *caller.Caller, serverID string,
 			return err
 		}
 		before := rings[serverID]
-		if wait > 0 && len(before.keys) > 1 && s.deps.Now().Before(before.keys[0].signs) {
+		if before == nil || wait > 0 && len(before.keys) > 1 && s.deps.Now().Before(before.keys[0].signs) {
 			return nil
 		}
 		if err := s.add(ctx, tx, serverID, key, before, wait, keep); err != nil {

@@ -1,13 +1,16 @@
 package attest
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-jose/go-jose/v4"
@@ -36,6 +39,46 @@ func (k Key) parse() (*signer, error) {
 	return key, nil
 }
 
+// parseWith reads the connection's supplied key, which is nil if it has none, and those to publish beside it.
+func (k Key) parseWith(beside []PublicKey) (key *signer, others []jose.JSONWebKey, err error) {
+	var all []jose.JSONWebKey
+	if k.PrivateKey != "" {
+		if key, err = k.parse(); err != nil {
+			return nil, nil, err
+		}
+		all = append(all, key.public)
+	}
+	for i, given := range beside {
+		jwk, err := given.parse()
+		if err != nil {
+			return nil, nil, fmt.Errorf("key %d of the identity's publish %w", i+1, err)
+		}
+		if slices.ContainsFunc(all, func(other jose.JSONWebKey) bool {
+			return other.KeyID == jwk.KeyID && !reflect.DeepEqual(other.Key, jwk.Key)
+		}) {
+			return nil, nil, fmt.Errorf("key %d of the identity's publish has the id of another key", i+1)
+		}
+		all, others = append(all, jwk), append(others, jwk)
+	}
+	return key, others, nil
+}
+
+func (k PublicKey) parse() (jose.JSONWebKey, error) {
+	var given jose.JSONWebKey
+	var err error
+	if block := decodePEM(k.Key); block != nil {
+		given.Key, err = x509.ParsePKIXPublicKey(block.Bytes)
+	} else {
+		err = given.UnmarshalJSON([]byte(strings.TrimPrefix(k.Key, "\uFEFF")))
+	}
+	if err != nil || !given.IsPublic() {
+		return given, errors.New("is not a public key, as a JWK or in PEM: `openssl pkey -pubout` prints one")
+	}
+	jwk, err := publicJWK(given.Key)
+	jwk.KeyID = cmp.Or(k.KeyID, given.KeyID, jwk.KeyID)
+	return jwk, err
+}
+
 // parseSigningKey returns nil for an empty value.
 func parseSigningKey(value string) (*signer, error) {
 	if value == "" {
@@ -51,9 +94,14 @@ func parseSigningKey(value string) (*signer, error) {
 // armour finds PEM's first and last lines, whose line breaks a variable often loses or spells as \n.
 var armour = regexp.MustCompile(`-----(BEGIN|END) [A-Z0-9 ]+-----`)
 
-func parsePEM(text, serverID, kid, alg string) (*signer, error) {
+func decodePEM(text string) *pem.Block {
 	text = strings.NewReplacer(`\n`, "\n", `\r`, "").Replace(text)
 	block, _ := pem.Decode([]byte(armour.ReplaceAllString(text, "\n$0\n")))
+	return block
+}
+
+func parsePEM(text, serverID, kid, alg string) (*signer, error) {
+	block := decodePEM(text)
 	if block == nil {
 		return nil, errors.New(`holds no PEM block: it must begin with "-----BEGIN PRIVATE KEY-----"`)
 	}

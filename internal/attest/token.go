@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"slices"
 	"strconv"
 	"time"
@@ -37,6 +38,10 @@ func (s *Service) Context(c ContextClaims) (string, error) {
 		if key = s.held.Get(contextID).signer(verify.ES256, now); key == nil {
 			return "", errors.New("there is no key that can sign the context")
 		}
+	} else if key == s.standIn {
+		s.warn.Do(func() {
+			slog.Warn("this command lacks " + EnvSigningKey + ", so a server that verifies the context will refuse its requests")
+		})
 	}
 	b := s.scratch.Get().(*scratch)
 	defer s.scratch.Put(b)

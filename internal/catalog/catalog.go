@@ -33,6 +33,7 @@ type Service struct {
 	vault     *vault.Vault
 	directory *directory.Service
 	onDrop    []func(ctx context.Context, tx *store.Tx, connID string) error
+	onRemove  func(ctx context.Context, tx *store.Tx, connID string) error
 
 	cfg   atomic.Pointer[config.Config]
 	index atomic.Pointer[index]
@@ -68,6 +69,12 @@ func New(ctx context.Context, deps Deps) (*Service, error) {
 // or that removes the connection. Call OnDrop before anything is served.
 func (s *Service) OnDrop(drop func(ctx context.Context, tx *store.Tx, connID string) error) {
 	s.onDrop = append(s.onDrop, drop)
+}
+
+// OnRemove sets the function that erases what outlives a change of address, in
+// the transaction that removes a connection. Call OnRemove before anything is served.
+func (s *Service) OnRemove(erase func(ctx context.Context, tx *store.Tx, connID string) error) {
+	s.onRemove = erase
 }
 
 func (s *Service) drop(ctx context.Context, tx *store.Tx, connID string) error {

@@ -278,6 +278,7 @@ func (k checker) identity(name string, s *Server) {
 	k.only("the format jwt", map[string]bool{
 		"identity.alg": id.Alg != "", "identity.audience": id.Audience != "", "identity.issuer": id.Issuer != "", "identity.ttl": id.TTL != 0,
 		"identity.claims": len(id.Claims) > 0, "identity.key_id": id.KeyID != "", "identity.private_key": id.PrivateKey != "",
+		"identity.publish": len(id.Publish) > 0,
 	})
 	if id.Carrier != CarrierArguments {
 		k.problem("identity.format", "plain can travel only in the arguments of a stdio server")

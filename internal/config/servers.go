@@ -113,6 +113,13 @@ type Identity struct {
 	Claims     []string      `yaml:"claims"`
 	KeyID      string        `yaml:"key_id"`
 	PrivateKey string        `yaml:"private_key"` // PKCS#8 PEM
+	Publish    []PublicKey   `yaml:"publish"`
+}
+
+// PublicKey is published beside the key that signs an Identity, so that one can replace the other.
+type PublicKey struct {
+	KeyID string `yaml:"key_id"`
+	Key   string `yaml:"key"` // PEM or a JWK
 }
 
 // Scope is a scope of the server's own, in place of tools_read and tools_write.
@@ -149,8 +156,8 @@ func (c *Config) checkServers() {
 		}
 		byID[s.ID], byName[strings.ToLower(name)] = name, name
 		s.Check(name, func(key, message string) { c.problem(strings.TrimSuffix(Path(path, key), "."), "%s", message) })
-		// An empty variable must not quietly mean personal accounts, or a generated key.
-		for key, empty := range map[string]bool{"auth.secret": s.Auth.Secret == "", "identity.private_key": s.Identity != nil && s.Identity.PrivateKey == ""} {
+		// An empty variable must not quietly mean personal accounts, no identity, or a generated key.
+		for key, empty := range map[string]bool{"auth.secret": s.Auth.Secret == "", "identity": s.Identity == nil, "identity.private_key": s.Identity != nil && s.Identity.PrivateKey == ""} {
 			if _, written := c.lines[Path(path, key)]; written && empty {
 				c.problem(Path(path, key), "is empty: give it a value, or remove the key")
 			}

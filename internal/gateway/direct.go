@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/legate/legate/internal/audit"
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/catalog"
 	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/plain"
 	"github.com/legate/legate/internal/policy"
 	"github.com/legate/legate/internal/run"
 	"github.com/legate/legate/internal/upstream"
@@ -110,6 +112,8 @@ func (g *Gateway) notDirect(who *caller.Caller, conn *catalog.Connection) string
 		return "the connection is not marked direct"
 	case conn.Auth.Method != config.AuthNone || len(conn.Headers) > 0:
 		return "it needs a stored secret, which Legate never hands out"
+	case secretInQuery(conn.URL):
+		return "its address seems to hold a secret, which Legate never hands out"
 	case conn.Identity != nil:
 		return "it needs an identity that is signed for each call"
 	case !g.Registry.Listed(conn, ""):
@@ -130,6 +134,16 @@ func (g *Gateway) notDirect(who *caller.Caller, conn *catalog.Connection) string
 		}
 	}
 	return g.resourcesNotOpen(who, conn)
+}
+
+func secretInQuery(address string) bool {
+	_, query, _ := strings.Cut(address, "?")
+	for parameter := range strings.SplitSeq(query, "&") {
+		if name, _, _ := strings.Cut(parameter, "="); plain.NamesSecret(name) {
+			return true
+		}
+	}
+	return false
 }
 
 func (g *Gateway) resourcesNotOpen(who *caller.Caller, conn *catalog.Connection) string {

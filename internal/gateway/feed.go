@@ -105,6 +105,13 @@ func (g *Gateway) runFeed(ctx context.Context, f *feed, c *call, filter upstream
 	if err != nil {
 		return err
 	}
+	req.Meta = func() wire.Raw {
+		// An identity in _meta expires long before the subscription does.
+		if fresh, err := g.upstreamRequest(ctx, c); err == nil {
+			return fresh.Params.Get("_meta")
+		}
+		return req.Params.Get("_meta")
+	}
 	if f.key.kind != logTopic {
 		req.LogLevel = ""
 	}

@@ -100,6 +100,8 @@ func (p *proof) embed(ctx context.Context, params wire.Object) (wire.Object, err
 	case p.carries(config.CarrierMeta):
 	case p.carries(config.CarrierArguments) && p.tool != "":
 		within, key = "arguments", verify.TokenArgument
+	case p.carries(config.CarrierArguments) && signsIdentity(p.conn):
+		// Only a tool call has arguments that can carry a token.
 	default:
 		return params, nil
 	}
@@ -121,40 +123,4 @@ func (p *proof) identity(ctx context.Context) (string, error) {
 		Issuer: id.Issuer, Audience: id.Audience, TTL: id.TTL, Caller: p.who, Claims: id.Claims,
 		Tool: p.tool, ArgsSHA256: p.argsHash, Team: p.team, Approval: p.approval,
 	})
-}
-
-func signsIdentity(conn *catalog.Connection) bool {
-	return conn.Identity != nil && conn.Identity.Format != config.FormatPlain
-}
-
-func identityKey(conn *catalog.Connection) attest.Key {
-	return attest.Key{ServerID: conn.ID, Alg: conn.Identity.Alg, KeyID: conn.Identity.KeyID, PrivateKey: conn.Identity.PrivateKey}
-}
-
-// CheckKeys refuses a file that supplies an identity key which cannot sign.
-func CheckKeys(cfg *config.Config) error {
-	for name, server := range cfg.Servers {
-		path := config.Path("servers", name, "identity", "private_key")
-		if server.Identity == nil || cfg.Unset(path) {
-			continue
-		}
-		if err := identityKey(&catalog.Connection{Identity: server.Identity}).Check(); err != nil {
-			return cfg.Errorf(path, "%v", err)
-		}
-	}
-	return nil
-}
-
-// EnsureKeys makes or checks the key of every connection that signs an identity.
-func (g *Gateway) EnsureKeys(ctx context.Context) error {
-	for _, conn := range g.Catalog.All() {
-		path := config.Path("servers", conn.Name, "identity", "private_key")
-		if !signsIdentity(conn) || g.config.Load().Unset(path) {
-			continue
-		}
-		if err := g.Attest.Ensure(ctx, identityKey(conn)); err != nil {
-			return g.config.Load().Errorf(path, "%v", err)
-		}
-	}
-	return nil
 }

@@ -23,7 +23,27 @@ func newCall(req *Request, w want) *call {
 		c.params = c.params.Without("inputResponses")
 	}
 	c.params = c.params.WithoutFunc(verify.Reserved)
+	if !c.isTool() {
+		c.params = withoutReservedArguments(c.params)
+		if completing := c.params.Object("context"); completing != nil {
+			c.params = c.params.With("context", withoutReservedArguments(completing).Raw())
+		}
+	}
 	return c
+}
+
+// withoutReservedArguments is for requests other than tool calls, whose arguments a decision need not read.
+func withoutReservedArguments(o wire.Object) wire.Object {
+	for _, m := range o {
+		name, _, _ := strings.Cut(m.Name, "\x00")
+		if !strings.EqualFold(name, "arguments") {
+			continue
+		}
+		if inner, _ := wire.ParseObject(m.Value); inner != nil {
+			o = o.With(m.Name, inner.WithoutFunc(verify.Reserved).Raw())
+		}
+	}
+	return o
 }
 
 func reservedMeta(key string) bool {

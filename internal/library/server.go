@@ -114,7 +114,6 @@ func (d *description) title() string {
 var (
 	generic     = regexp.MustCompile(`(?i)^((remote|mcp|server)-?)*$`)
 	placeholder = regexp.MustCompile(`\$?\{([^{}]+)\}`)
-	secretWord  = regexp.MustCompile(`(?i)auth|key|token|secret|password|cookie`)
 	// What a variable holds must not be able to start a query or a user name in an address.
 	variableText = regexp.MustCompile(`^[A-Za-z0-9._~:/-]+$`)
 )
@@ -147,7 +146,7 @@ func secure(address string) bool {
 func (s *Server) open(template string, declared map[string]input) (secret bool) {
 	for _, match := range placeholder.FindAllStringSubmatch(template, -1) {
 		name, in := match[1], declared[match[1]]
-		secret = secret || in.IsSecret || secretWord.MatchString(name)
+		secret = secret || in.IsSecret || plain.NamesSecret(name)
 		if !slices.ContainsFunc(s.Variables, func(v Variable) bool { return v.Name == name }) {
 			s.Variables = append(s.Variables, Variable{name, plain.Line(in.Description, 200), cmp.Or(in.Value, in.Default), in.Choices})
 		}
@@ -160,7 +159,7 @@ func (s *Server) takeHeaders(headers []header) error {
 	var required, optional []header
 	for _, h := range headers {
 		template := cmp.Or(h.Value, h.Default)
-		secret := h.IsSecret || secretWord.MatchString(h.Name) || new(Server).open(template, h.Variables)
+		secret := h.IsSecret || plain.NamesSecret(h.Name) || new(Server).open(template, h.Variables)
 		switch {
 		case secret && h.IsRequired:
 			required = append(required, h)

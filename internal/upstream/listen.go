@@ -105,7 +105,11 @@ func (l *listener) attempt(ctx context.Context, c *Client) error {
 func (l *listener) request(method, name string, value wire.Raw) *Request {
 	r := l.r
 	r.Method, r.Notify = method, nil
-	r.Params = wire.Object{{Name: name, Value: value}}.With("_meta", l.r.Params.Get("_meta"))
+	meta := r.Params.Get("_meta")
+	if r.Meta != nil {
+		meta = r.Meta()
+	}
+	r.Params = wire.Object{{Name: name, Value: value}}.With("_meta", meta)
 	return &r
 }
 

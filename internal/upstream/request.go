@@ -25,6 +25,9 @@ type Request struct {
 	Capabilities wire.Raw      // the client's
 	LogLevel     string        // the least severe log messages to relay; "" for none
 
+	// Meta, if set, gives Listen a fresh _meta for each message, as it may subscribe again much later.
+	Meta func() wire.Raw
+
 	// Notify receives the request's notifications, one at a time and in order.
 	Notify func(method string, params wire.Object)
 	// Ask puts a legacy server's question to the client. It may run beside Notify

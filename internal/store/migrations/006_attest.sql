@@ -10,3 +10,10 @@ CREATE TABLE signing_keys (
     retires_at BIGINT NOT NULL     -- 0 until it has a successor
 );
 CREATE INDEX signing_keys_server ON signing_keys (server_id);
+
+-- At most one row, and only if the operator supplies the context's key: the
+-- public keys that a server last published, the one that signs first.
+CREATE TABLE supplied_context_keys (
+    id   INTEGER PRIMARY KEY,
+    jwks TEXT    NOT NULL
+);
