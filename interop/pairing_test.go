@@ -33,24 +33,6 @@ func pairingGateway(t *testing.T, settings string) *lt.Legate {
 	return lt.Start(t, lt.Servers(lt.Declare("crm", upstream))+settings)
 }
 
-// consentAt is the member opening a link and allowing what it asks. It returns where their browser is sent.
-func consentAt(t *testing.T, l *lt.Legate, link string) string {
-	t.Helper()
-	if strings.Contains(link, "/authorize") {
-		r := lt.Fetch(t.Context(), "GET", link, "", nil, "")
-		link = r.Header.Get("Location")
-	}
-	_, token, _ := strings.Cut(l.Run("user", "link", lt.Member), "token=")
-	cookie, _, _ := strings.Cut(l.API("", "POST /api/sign-in/link", fmt.Sprintf(`{"token":%q}`, token)).Header.Get("Set-Cookie"), ";")
-	api := func(method, path, body, field string) string {
-		header := http.Header{"Cookie": {cookie}, "Content-Type": {"application/json"}}
-		return mcptest.Object(lt.Fetch(t.Context(), method, l.URL+"/api/pairing-requests"+path, "", header, body).Body).Text(field)
-	}
-	_, query, _ := strings.Cut(link, "?")
-	id := api("GET", strings.NewReplacer("request=", "/", "user_code=", "?userCode=").Replace(query), "", "id")
-	return api("POST", "/"+id+"/allow", `{"scopes":["tools_read"]}`, "redirect")
-}
-
 // onlyPairing returns the gateway's one pairing, which must be live.
 func onlyPairing(t *testing.T, l *lt.Legate) pairing.Pairing {
 	t.Helper()
@@ -219,7 +201,7 @@ func TestClaudeCodePairsAndConnects(t *testing.T) {
 			t.Errorf("before pairing: %s", before)
 		}
 		login := converse(t, claude("mcp", "login", "gw", "--no-browser"), true)
-		returnTo(t, consentAt(t, l, login.authorizationLink()))
+		returnTo(t, l.SignIn(lt.Member).Allow(login.authorizationLink()))
 		login.succeeds()
 		if after := converse(t, claude("mcp", "list"), false).succeeds(); !strings.Contains(after, "Connected") {
 			t.Errorf("after pairing: %s", after)
@@ -242,7 +224,7 @@ plugins = false
 			t.Fatal(err)
 		}
 		login := converse(t, codex("mcp", "add", "gw", "--url", l.URL+"/mcp"), false)
-		returnTo(t, consentAt(t, l, login.authorizationLink()))
+		returnTo(t, l.SignIn(lt.Member).Allow(login.authorizationLink()))
 		login.succeeds()
 
 		// Of its commands, only the app server connects without a model.
@@ -262,7 +244,7 @@ func TestTheTypeScriptClientsPairAndCall(t *testing.T) {
 		t.Run(library, func(t *testing.T) {
 			l := pairingGateway(t, "")
 			client := converse(t, exec.Command(node, "pairing/client.ts", library, l.URL+"/mcp", "crm__echo"), false)
-			fmt.Fprintln(client.in, consentAt(t, l, client.authorizationLink()))
+			fmt.Fprintln(client.in, l.SignIn(lt.Member).Allow(client.authorizationLink()))
 			if out := client.succeeds(); !strings.Contains(out, `{"text":"paired"}`) || !strings.Contains(out, `{"text":"refreshed"}`) {
 				t.Errorf("got %s", out)
 			}
@@ -288,7 +270,7 @@ func TestGoOAuth2CompletesTheDeviceFlow(t *testing.T) {
 	var answers []string
 	ctx := context.WithValue(t.Context(), oauth2.HTTPClient, &http.Client{Transport: tapTransport(func(body string) {
 		if answers = append(answers, body); len(answers) == 2 {
-			consentAt(t, l, code.VerificationURIComplete)
+			l.SignIn(lt.Member).Allow(code.VerificationURIComplete)
 		}
 	})})
 	token, err := app.DeviceAccessToken(ctx, code)
@@ -319,7 +301,7 @@ func TestAuthorizationServerConformance(t *testing.T) {
 	l := pairingGateway(t, `pairing: {clients: [{id: conformance, redirect_uris: ["http://127.0.0.1/callback"]}]}`)
 	suite := converse(t, conformance("authorization", "--url", l.URL, "--client-id", "conformance", "--resource", l.URL+"/mcp", "--port", port), false)
 	suite.await("Callback server started")
-	returnTo(t, consentAt(t, l, suite.authorizationLink()))
+	returnTo(t, l.SignIn(lt.Member).Allow(suite.authorizationLink()))
 	out := suite.succeeds()
 	for _, scenario := range []string{"authorization-server-metadata-endpoint", "authorization-code-grant"} {
 		if !regexp.MustCompile(scenario + `: [1-9]\d* passed, 0 failed`).MatchString(out) {
