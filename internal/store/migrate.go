@@ -5,6 +5,7 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 )
 
@@ -69,10 +70,16 @@ func (tx *Tx) upgrade(ctx context.Context, from, to int) error {
 			return fmt.Errorf("migrate database: %w", err)
 		}
 	}
+	// A key of the type {{rowid}} has 64 bits on both databases. Only if it is spelt
+	// INTEGER does SQLite make it the row's own key, and spare each insert an index page.
+	rowid := "INTEGER"
+	if tx.postgres {
+		rowid = "BIGINT"
+	}
 	for i, name := range migrationFiles()[from:to] {
 		statements, err := migrations.ReadFile(name)
 		if err == nil {
-			_, err = tx.tx.ExecContext(ctx, string(statements))
+			_, err = tx.tx.ExecContext(ctx, strings.ReplaceAll(string(statements), "{{rowid}}", rowid))
 		}
 		if err == nil {
 			_, err = tx.Exec(ctx, `INSERT INTO schema_versions (version, at) VALUES ($1, $2)`, from+i+1, time.Now().UnixMilli())

@@ -10,8 +10,9 @@ import (
 // Tx is a write transaction.
 type Tx struct {
 	Querier
-	tx      *sql.Tx
-	changed bool
+	tx       *sql.Tx
+	postgres bool
+	changed  bool
 }
 
 // Write runs fn in a transaction, which is durable when Write returns nil.
@@ -46,7 +47,7 @@ func (db *DB) write(ctx context.Context, fn func(tx *Tx) error) (changed bool, e
 			return false, fmt.Errorf("begin: %w", err)
 		}
 	}
-	tx := &Tx{Querier: sqlTx, tx: sqlTx}
+	tx := &Tx{Querier: sqlTx, tx: sqlTx, postgres: db.postgres}
 	if err := fn(tx); err != nil {
 		return false, err
 	}

@@ -1,13 +1,8 @@
 -- The record itself. An id is the chain's number times 2^40 plus the batch's
 -- place in it. Chain 0 holds administrative changes; each process that records
 -- calls has one of its own.
---
--- The id is 64 bits on both databases, but only when its type is spelt INTEGER
--- does SQLite use it as the row's own key and spare each commit an index page.
--- Comments nest in PostgreSQL and not in SQLite, so each sees one of the words.
 CREATE TABLE audit_batches (
-    id      /* /* */ INTEGER -- */ BIGINT
-            PRIMARY KEY,
+    id      {{rowid}} PRIMARY KEY,
     hash    BYTEA  NOT NULL, -- SHA-256 of the previous batch's hash, this id and these entries
     entries BYTEA  NOT NULL
 );
