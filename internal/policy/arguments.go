@@ -9,70 +9,103 @@ import (
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"github.com/go-json-experiment/json/jsontext"
+	"cel.dev/cel-go/interpreter"
 
 	"github.com/legate/legate/internal/wire"
 )
 
-// decoder reads JSON that wire has already accepted, lone surrogates included.
-func decoder(raw wire.Raw) *jsontext.Decoder {
-	if len(raw) == 0 {
-		raw = wire.Raw("{}")
-	}
-	return jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+// What all the conditions of one call may spend on its arguments. CEL's own cost
+// counts neither decoding, nor the elements that "in" and "==" go through.
+const (
+	maxOpened  = 100_000   // members of the lists and objects that are opened
+	maxScanned = 256 << 20 // bytes; a value is scanned once for each level above it
+	maxReads   = 2_000_000
+)
+
+// arguments decodes a call's arguments for CEL, and only those that a condition
+// reaches. A value that cannot be given ends the evaluation: as an error value
+// inside a list, CEL would take it for one that merely differs.
+type arguments struct {
+	root                   node
+	opened, scanned, reads int
 }
 
-func decodeArguments(raw wire.Raw) ref.Val {
-	value, err := decodeValue(decoder(raw))
-	if err != nil {
-		return types.WrapErr(err)
-	}
-	return value
+// node is a JSON value that wire has accepted, and what it decodes to once it has been read.
+type node struct {
+	raw   wire.Raw
+	value ref.Val
 }
 
-func decodeValue(d *jsontext.Decoder) (ref.Val, error) {
-	token, err := d.ReadToken()
-	if err != nil {
-		return nil, err
+// abandon ends an evaluation in the way that CEL's cost limit does: Program.Eval returns the error.
+func abandon(format string, args ...any) {
+	panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded, Message: fmt.Sprintf(format, args...)})
+}
+
+func (a *arguments) object(raw wire.Raw) ref.Val {
+	if a.root.raw = bytes.TrimSpace(raw); wire.IsNull(a.root.raw) {
+		a.root.raw = wire.Raw("{}")
 	}
-	switch kind := token.Kind(); kind {
+	return a.NativeToValue(&a.root)
+}
+
+// NativeToValue implements types.Adapter. Lists and maps call it for each member that is read.
+func (a *arguments) NativeToValue(native any) ref.Val {
+	n, ok := native.(*node)
+	if !ok {
+		return types.DefaultTypeAdapter.NativeToValue(native)
+	}
+	if a.reads++; a.reads > maxReads {
+		abandon("it reads the arguments more than %d times", maxReads)
+	}
+	if n.value == nil {
+		n.value = a.decode(n.raw)
+	}
+	return n.value
+}
+
+func (a *arguments) decode(raw wire.Raw) ref.Val {
+	if a.scanned += len(raw); a.scanned > maxScanned {
+		abandon("the arguments that it reads are too large and too deeply nested")
+	}
+	switch raw[0] {
 	case '"':
-		return types.String(token.String()), nil
-	case '0':
-		return decodeNumber(token.String()), nil
+		text, _ := wire.Unquote(raw)
+		return types.String(text)
 	case 't', 'f':
-		return types.Bool(token.Bool()), nil
-	case '[', '{':
-		return decodeContainer(d, kind)
+		return types.Bool(raw[0] == 't')
+	case 'n':
+		return types.NullValue
+	case '[':
+		elements, err := wire.ParseArrayUpTo(raw, max(maxOpened-a.opened, 1))
+		a.open(len(elements), err)
+		list := make([]any, len(elements))
+		for i, element := range elements {
+			list[i] = &node{raw: element}
+		}
+		return types.NewDynamicList(a, list)
+	case '{':
+		members, err := wire.ParseObject(raw)
+		a.open(len(members), err)
+		object := make(map[string]any, len(members))
+		for _, member := range members {
+			object[member.Name] = &node{raw: member.Value}
+		}
+		return types.NewStringInterfaceMap(a, object)
 	}
-	return types.NullValue, nil
+	return decodeNumber(string(raw))
 }
 
-func decodeContainer(d *jsontext.Decoder, kind jsontext.Kind) (ref.Val, error) {
-	var values []ref.Val
-	for d.PeekKind() != ']' && d.PeekKind() != '}' {
-		value, err := decodeValue(d)
-		if err != nil {
-			return nil, err
-		}
-		values = append(values, value)
+// open counts the members of a list or object. Valid JSON fails to split only if it has too many.
+func (a *arguments) open(members int, err error) {
+	if err != nil || a.opened+members > maxOpened {
+		abandon("the lists and objects that it reads have more than %d members", maxOpened)
 	}
-	if _, err := d.ReadToken(); err != nil {
-		return nil, err
-	}
-	if kind == '[' {
-		return types.NewRefValList(types.DefaultTypeAdapter, values), nil
-	}
-	members := make(map[ref.Val]ref.Val, len(values)/2)
-	for i := 0; i < len(values); i += 2 {
-		members[values[i]] = values[i+1]
-	}
-	return types.NewRefValMap(types.DefaultTypeAdapter, members), nil
+	a.opened += members
 }
 
 // decodeNumber keeps an integer exact. A number that a double would turn into a
-// different whole number is an error to any condition that reads it: the server
-// might see 500.0000000000000001 as above a limit that the rule saw it as meeting.
+// different whole number fails the condition: the server might see
+// 500.0000000000000001 as above a limit that the rule saw it as meeting.
 func decodeNumber(text string) ref.Val {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return types.Int(n)
@@ -82,7 +115,7 @@ func decodeNumber(text string) ref.Val {
 	}
 	f, err := strconv.ParseFloat(text, 64)
 	if err != nil || f == math.Trunc(f) && significant(text) != significant(strconv.FormatFloat(f, 'e', -1, 64)) {
-		return types.NewErr("an argument is a number too precise or too large to compare")
+		abandon("an argument is a number too precise or too large to compare")
 	}
 	return types.Double(f)
 }
@@ -90,88 +123,4 @@ func decodeNumber(text string) ref.Val {
 func significant(number string) string {
 	mantissa, _, _ := strings.Cut(strings.ToLower(number), "e")
 	return strings.Trim(strings.Replace(mantissa, ".", "", 1), "-0")
-}
-
-// fold maps the names that a case-insensitive decoder would confuse to one spelling.
-func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
-
-// spellings holds names by their folded form.
-type spellings map[string][]string
-
-func (s spellings) add(names ...string) spellings {
-	for _, name := range names {
-		s[fold(name)] = append(s[fold(name)], name)
-	}
-	return s
-}
-
-// rival returns a known name that key differs from only by case, unless key is itself known.
-func (s spellings) rival(key string) (name string, known bool) {
-	for _, name = range s[fold(key)] {
-		if name == key {
-			return "", true
-		}
-	}
-	return name, false
-}
-
-// CheckKeys refuses arguments that a server could read differently from a
-// condition or an approver: a key that differs only by letter case from a
-// sibling, from a property of the schema, or from a name the condition mentions.
-func CheckKeys(args, schema wire.Raw, mentioned []string) error {
-	top, anywhere := schemaProperties(schema)
-	known := []spellings{top, anywhere, spellings{}.add(mentioned...)}
-	var siblings []spellings
-	return eachKey(args, func(d *jsontext.Decoder, key string) error {
-		depth := d.StackDepth()
-		for len(siblings) <= depth {
-			siblings = append(siblings, spellings{})
-		}
-		if _, read := d.StackIndex(depth); read == 1 {
-			siblings[depth] = spellings{}
-		}
-		rival, _ := siblings[depth].rival(key)
-		siblings[depth].add(key)
-		for i, exact := min(depth-1, 1), false; rival == "" && !exact && i < len(known); i++ {
-			rival, exact = known[i].rival(key)
-		}
-		if rival != "" {
-			return fmt.Errorf("the argument key %.64q differs from %.64q only by letter case, and a server might read one as the other", key, rival)
-		}
-		return nil
-	})
-}
-
-// schemaProperties returns the property names at the top of a schema, and those at any depth.
-func schemaProperties(schema wire.Raw) (top, anywhere spellings) {
-	top, anywhere = spellings{}, spellings{}
-	var path []string // the latest key at each depth
-	// The schema was parsed when it was listed, so the walk cannot fail.
-	_ = eachKey(schema, func(d *jsontext.Decoder, key string) error {
-		depth := d.StackDepth()
-		path = append(append(path, make([]string, max(depth-1-len(path), 0))...)[:depth-1], key)
-		if depth > 1 && path[depth-2] == "properties" {
-			anywhere.add(key)
-			if depth == 2 {
-				top.add(key)
-			}
-		}
-		return nil
-	})
-	return top, anywhere
-}
-
-// eachKey calls fn for every object key in a value, at any depth.
-func eachKey(raw wire.Raw, fn func(d *jsontext.Decoder, key string) error) error {
-	for d := decoder(raw); ; {
-		token, err := d.ReadToken()
-		if err != nil || d.StackDepth() == 0 {
-			return err
-		}
-		if kind, read := d.StackIndex(d.StackDepth()); token.Kind() == '"' && kind == '{' && read%2 == 1 {
-			if err := fn(d, token.String()); err != nil {
-				return err
-			}
-		}
-	}
 }

@@ -10,7 +10,6 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
-	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
 
 	"github.com/legate/legate/internal/caller"
@@ -27,7 +26,7 @@ const (
 type variables struct {
 	call      Call
 	directory *directory.Service
-	args      ref.Val
+	args      arguments
 }
 
 type variable struct {
@@ -49,7 +48,7 @@ var declared = map[string]variable{
 	"tool.name":           {cel.StringType, func(v *variables) any { return v.call.Target.Name }},
 	"tool.connection":     {cel.StringType, func(v *variables) any { return v.call.Target.Connection }},
 	"tool.read_only":      {cel.BoolType, func(v *variables) any { return v.call.Target.ReadOnly }},
-	"args":                {cel.MapType(cel.StringType, cel.DynType), (*variables).arguments},
+	"args":                {cel.MapType(cel.StringType, cel.DynType), func(v *variables) any { return v.args.object(v.call.Args) }},
 	"now":                 {cel.TimestampType, func(v *variables) any { return v.call.Now }},
 }
 
@@ -86,13 +85,6 @@ func (v *variables) teams() any {
 		names[i] = v.directory.PlaceName(caller.Place{Level: caller.LevelTeam, ID: id})
 	}
 	return names
-}
-
-func (v *variables) arguments() any {
-	if v.args == nil {
-		v.args = decodeArguments(v.call.Args)
-	}
-	return v.args
 }
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
