@@ -36,10 +36,11 @@ func (c *checkCmd) Run(e *env) error {
 		if err != nil {
 			return err
 		}
-		changes, err := l.Rehearse(e.ctx, opts.Config)
+		changes, warnings, err := l.Rehearse(e.ctx, opts.Config)
 		if err != nil {
 			return err
 		}
+		warn(e, warnings)
 		if !changes {
 			return c.tryServers(e, l)
 		}
@@ -63,11 +64,22 @@ func (c *checkCmd) onScratch(e *env, opts core.Options, serversOnly bool) (err e
 	if err != nil {
 		return err
 	}
+	warnings, err := l.Policy.Warnings(e.ctx, l.DB)
+	if err != nil {
+		return err
+	}
+	warn(e, warnings)
 	if c.Offline {
 		e.printf("%s is valid.", opts.Config.File())
 		return nil
 	}
 	return c.tryServers(e, l)
+}
+
+func warn(e *env, warnings []string) {
+	for _, warning := range warnings {
+		e.notef("Warning: %s.", warning)
+	}
 }
 
 func (c *checkCmd) tryServers(e *env, l *core.Legate) error {

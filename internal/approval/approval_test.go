@@ -70,6 +70,7 @@ func (r *rig) call(args string, gates ...policy.Gate) *Call {
 		gates = []policy.Gate{gate(policy.Approvers{})}
 	}
 	return &Call{
+		Charge: func() error { return nil },
 		Caller: &agent, RequesterName: func() string { return "An agent" }, Connection: "erp", ConnectionID: "conn_1", Address: "a",
 		Tool: "refund", Fingerprint: "f", Arguments: wire.Raw(args), ArgsSHA256: args, Gates: gates, Position: r.db.Feed.Position(),
 	}

@@ -33,6 +33,9 @@ type Call struct {
 	ArgsSHA256 string
 	Gates      []policy.Gate
 
+	// Charge is asked once a new request is about to open, and its error keeps it from opening.
+	Charge func() error
+
 	Position int64 // of the change log when the call was decided
 }
 
@@ -86,6 +89,9 @@ func (s *Service) Ask(ctx context.Context, call *Call) (*Request, error) {
 	fresh := s.newRequest(call, call.RequesterName())
 	err = s.writeAt(ctx, call.Position, func(tx *store.Tx) error {
 		if r, err = s.latest(ctx, tx, call); err != nil || r.serves(call, s.now()) {
+			return err
+		}
+		if err := call.Charge(); err != nil {
 			return err
 		}
 		r, err = s.open(ctx, tx, fresh, r, call.Arguments, shown)

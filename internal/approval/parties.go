@@ -116,3 +116,12 @@ func saveParties(ctx context.Context, tx *store.Tx, r *Request) error {
 	}
 	return nil
 }
+
+// Deciders says in words who would decide a gate for c, and if nobody could.
+func (s *Service) Deciders(c *caller.Caller, gate policy.Gate) string {
+	r := &Request{Status: Pending, person: c.Person, Facts: Facts{SubjectName: c.Email, Gates: []Gate{{Approvers: gate.Approvers}}}}
+	if s.directory.Anyone(c.Org, func(p *directory.Person) bool { return r.awaits(s.partiesOf(p)) }) {
+		return r.Awaited()
+	}
+	return r.Awaited() + ", but there is no such person"
+}

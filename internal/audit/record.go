@@ -70,7 +70,7 @@ type Record struct {
 
 	// Outcome is set before Commit for a call that will not be sent, and otherwise left to Finish.
 	Outcome        Outcome `json:"outcome"`
-	DurationMicros int64   `json:"durationMicros,omitzero"`
+	DurationMicros int64   `json:"durationMicros"` // zero unless it was sent and has ended
 
 	// Set these only if the operator asked for them: Arguments before Commit, Result before Finish.
 	Arguments string `json:"arguments,omitempty"`

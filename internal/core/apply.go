@@ -28,19 +28,23 @@ func (l *Legate) Apply(ctx context.Context, cfg *config.Config) error {
 
 var errRehearsed = errors.New("only a rehearsal")
 
-// Rehearse checks that Apply would accept a file, and reports whether it would change anything.
-func (l *Legate) Rehearse(ctx context.Context, cfg *config.Config) (changes bool, err error) {
+// Rehearse checks that Apply would accept a file, and reports whether it would change anything
+// and what in the rules would then not work.
+func (l *Legate) Rehearse(ctx context.Context, cfg *config.Config) (changes bool, warnings []string, err error) {
 	err = l.DB.Write(ctx, func(tx *store.Tx) error {
 		if err := l.declare(ctx, tx, cfg); err != nil {
 			return err
 		}
 		changes = tx.HasChanges()
+		if warnings, err = l.Policy.Warnings(ctx, tx); err != nil {
+			return err
+		}
 		return errRehearsed
 	})
 	if errors.Is(err, errRehearsed) {
 		err = nil
 	}
-	return changes, err
+	return changes, warnings, err
 }
 
 // declare stores what the file declares, and finds whatever would fail after the commit.

@@ -199,6 +199,11 @@ func updatePerson(ctx context.Context, tx *store.Tx, c *caller.Caller, action st
 // Person returns the person with this id, whatever their status, or nil.
 func (s *Service) Person(id string) *Person { return s.people.Get(id) }
 
+// Anyone reports whether some person of org meets a test. It goes through everyone.
+func (s *Service) Anyone(org string, test func(*Person) bool) bool {
+	return slices.ContainsFunc(s.people.All(), func(p *Person) bool { return p.Org == org && test(p) })
+}
+
 func addressed(ref string) *store.Where {
 	return where("t.email_key IS NOT NULL AND (t.id = ? OR t.email_key = ?)", ref, Fold(ref))
 }

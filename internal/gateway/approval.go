@@ -62,11 +62,26 @@ func (g *Gateway) gate(ctx context.Context, c *call) error {
 	return standing(c, r)
 }
 
+// regate lets a continuation through only if its first round passed every gate that the call meets now.
+func (g *Gateway) regate(ctx context.Context, c *call) error {
+	if c.approval != nil {
+		r, err := g.Approvals.Own(ctx, c.caller, c.approval.ID)
+		if err != nil || r.Permits(g.approvalCall(ctx, c)) {
+			return err
+		}
+	}
+	return &refusal{
+		step: StepApproval, status: "denied", why: "a gate applies that its first round did not pass",
+		words: "This call now needs an approval that it did not need when it began, so it was not continued. Make the call again from the start.",
+	}
+}
+
 func (g *Gateway) approvalCall(ctx context.Context, c *call) *approval.Call {
 	return &approval.Call{
 		Caller: c.caller, RequesterName: func() string { return g.requesterName(ctx, c.caller) }, Team: c.team, Account: c.account,
 		Connection: c.conn.Name, ConnectionID: c.conn.ID, Address: c.conn.Address, Tool: c.item.Name, Fingerprint: c.item.Fingerprint,
 		Arguments: c.args, ArgsSHA256: c.argsHash, Gates: c.gates, Position: c.position,
+		Charge: func() error { return g.charge(c) },
 	}
 }
 

@@ -138,17 +138,24 @@ func (g *Gateway) clear(ctx context.Context, c *call) error {
 	if err := g.resume(ctx, c); err != nil {
 		return err
 	}
-	if c.resumed {
+	switch gated := len(c.gates) > 0; {
+	case gated && c.resumed:
+		return g.regate(ctx, c)
+	case gated:
+		return g.gate(ctx, c) // charges only the call that opens a request, not its repeats
+	case c.resumed:
 		return nil
 	}
+	return g.charge(c)
+}
+
+// charge counts a call against its rate limits, once however often it is decided.
+func (g *Gateway) charge(c *call) error {
 	if !c.charged {
 		if rule, wait := g.Policy.Charge(&c.verdict, c.caller, time.Now()); rule != nil {
 			return rateLimited(rule, wait)
 		}
 		c.charged = true
-	}
-	if len(c.gates) > 0 {
-		return g.gate(ctx, c)
 	}
 	return nil
 }
@@ -176,6 +183,9 @@ func (g *Gateway) recordOf(c *call, refused *refusal) *audit.Record {
 	}
 	if c.approval != nil {
 		r.Approval = c.approval.ID
+	}
+	if r.Rule == "" && len(c.gates) > 0 {
+		r.Rule = c.gates[0].Rule
 	}
 	if g.config.Load().Audit.Arguments {
 		r.Arguments = string(c.args)

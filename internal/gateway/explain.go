@@ -124,11 +124,7 @@ func (g *Gateway) findings(c *call, refused *refusal) *Explanation {
 	}
 	e.Steps[len(e.Steps)-1].Rule = rule
 	for _, gate := range c.gates {
-		approvers := "the person it is made for"
-		if a := gate.Approvers; a.Named() {
-			approvers = fmt.Sprintf("one of %v, other than the person it is made for", slices.Concat(a.People, a.Roles, a.Teams))
-		}
-		detail := fmt.Sprintf("it waits up to %s for %s", gate.Expires, approvers)
+		detail := fmt.Sprintf("it waits up to %s for %s", gate.Expires, g.Approvals.Deciders(c.caller, gate))
 		e.Decision, e.Steps = policy.Approve, append(e.Steps, Finding{Step: StepApproval, Verdict: "approve", Detail: detail, Rule: gate.Rule})
 	}
 	return e

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"net/url"
 	"path"
 	"slices"
@@ -85,9 +84,7 @@ type ruleSet struct {
 const maxRemembered = 200_000
 
 func newRuleSet(rules []*compiled) *ruleSet {
-	slices.SortFunc(rules, func(a, b *compiled) int {
-		return cmp.Or(cmp.Compare(a.At.Level.Rank(), b.At.Level.Rank()), cmp.Compare(a.Rule.Order, b.Rule.Order), cmp.Compare(a.Rule.ID, b.Rule.ID))
-	})
+	slices.SortFunc(rules, func(a, b *compiled) int { return a.compare(&b.stored) })
 	return &ruleSet{rules: rules, covering: map[Target][]*compiled{}}
 }
 

@@ -7,6 +7,7 @@
 package policy
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/legate/legate/internal/caller"
@@ -96,4 +97,9 @@ type stored struct {
 	Org      string       `json:"org"`
 	At       caller.Place `json:"at"`
 	Selected Who          `json:"selected"`
+}
+
+// compare orders rules as they are applied.
+func (r *stored) compare(other *stored) int {
+	return cmp.Or(cmp.Compare(r.At.Level.Rank(), other.At.Level.Rank()), cmp.Compare(r.Rule.Order, other.Rule.Order), cmp.Compare(r.Rule.ID, other.Rule.ID))
 }

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -162,7 +161,7 @@ func (s *Service) save(ctx context.Context, tx *store.Tx, c *caller.Caller, rule
 	if err := mayPlace(c, rule.Level); err != nil {
 		return err
 	}
-	fresh, err := s.resolve(ctx, tx, c.Org, *rule)
+	fresh, err := s.resolve(ctx, tx, c.Org, *rule, old)
 	if err != nil {
 		return err
 	}
@@ -199,54 +198,4 @@ func record(ctx context.Context, tx *store.Tx, c *caller.Caller, action string, 
 		return err
 	}
 	return tx.Changed(ctx, kindRule, rule.ID)
-}
-
-// resolve looks up the place, people, teams and agents that a rule names.
-func (s *Service) resolve(ctx context.Context, q store.Querier, org string, rule Rule) (stored, error) {
-	r := stored{Rule: rule, Org: org, Selected: Who{Roles: rule.Who.Roles, Trust: rule.Who.Trust}}
-	switch rank, wide := rule.Level.Rank(), caller.LevelOrganization.Rank(); {
-	case rank < 0:
-		return r, fault.Field("level", "the level must be system, organization, project, team, channel or user")
-	case rank > wide && rule.Place == "":
-		return r, fault.Field("place", "a rule at the %s level needs the place that it applies to", rule.Level)
-	case rank <= wide && rule.Place != "":
-		return r, fault.Field("place", "a place goes with the level project, team, channel or user")
-	}
-	var err error
-	if r.At, err = s.directory.Find(ctx, q, org, rule.Level, rule.Place); err != nil {
-		return r, about("place", err)
-	}
-	place := func(level caller.Level) func(string) (string, error) {
-		return func(name string) (string, error) {
-			p, err := s.directory.Find(ctx, q, org, level, name)
-			return p.ID, err
-		}
-	}
-	if r.Selected.People, err = ids(rule.Who.People, place(caller.LevelUser)); err != nil {
-		return r, about("who.people", err)
-	}
-	if r.Selected.Teams, err = ids(rule.Who.Teams, place(caller.LevelTeam)); err != nil {
-		return r, about("who.teams", err)
-	}
-	r.Selected.Agents, err = ids(rule.Who.Agents, func(name string) (string, error) { return s.directory.AgentID(ctx, q, org, name) })
-	return r, about("who.agents", err)
-}
-
-func ids(names []string, find func(name string) (string, error)) ([]string, error) {
-	found := make([]string, len(names))
-	for i, name := range names {
-		var err error
-		if found[i], err = find(name); err != nil {
-			return nil, err
-		}
-	}
-	return found, nil
-}
-
-// about turns a failed look-up into a fault about the field that named it.
-func about(field string, err error) error {
-	if errors.Is(err, fault.NotFound) || errors.Is(err, fault.Invalid) {
-		return fault.Field(field, "%v", err)
-	}
-	return err
 }

@@ -1,0 +1,99 @@
+package e2e_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	lt "github.com/legate/legate/internal/legatetest"
+	"github.com/legate/legate/internal/wire"
+)
+
+func TestAnApprovedCallCountsOnceAgainstARate(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, deskRule+"  - {tools: [erp__write], effect: limit, rate: 1/hour}\n", "")
+	d.ask("erp__write", `{"a":1}`)
+	d.approved("erp__write", `{"a":1}`)
+	if ran, again := d.agent.Call("erp__write", `{"a":1}`), d.agent.Call("erp__write", `{"a":1}`); !ran.OK() || !isReplay(again) {
+		t.Errorf("the resume returned %v, and its repeat %v", ran, again)
+	}
+	d.is(d.agent.Call("erp__write", `{"a":2}`), "rate_limited")
+	if requests := d.list(d.key, ""); len(requests) != 1 {
+		t.Errorf("a call over the limit opened a request: %+v", requests)
+	}
+	expectCalls(t, d.up, 1)
+}
+
+func TestAContinuationPassesNoGateThatCameAfterIt(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, "", "")
+	p, admin := newPeer(t, wire.Modern, d.agent.Token, "/mcp", `{"elicitation":{"form":{}}}`, d.Legate), d.Key(lt.Admin)
+	for round, approvers := range []string{`{}`, `{"roles":["admin"]}`} {
+		if round > 0 {
+			d.approved("erp__elicit", "")
+		}
+		state := p.do("tools/call", `{"name":"erp__elicit"}`).Result.Text("requestState")
+		d.MustAPI(admin, "POST /api/policies", `{"tools":["erp__elicit"],"effect":"approve","approvers":`+approvers+`}`)
+		d.is(p.do("tools/call", fmt.Sprintf(`{"name":"erp__elicit","requestState":%q,"inputResponses":{"question":{"action":"accept"}}}`, state)), "denied")
+		expectCalls(t, d.up, round+1)
+	}
+}
+
+func TestTheRecordOfAStructurallyGatedCall(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, "", "gates: [{tools: [write]}]")
+	id := d.approved("erp__write", `{"a":"private"}`)
+	d.agent.MustCall("erp__write", `{"a":"private"}`)
+	for _, outcome := range []string{"awaiting_approval", "ok"} {
+		var listed string
+		lt.Eventually(t, "the outcome is stored", func() bool {
+			listed = d.Run("audit", "list", "--json", "--kind", "call", "--outcome", outcome)
+			return listed != "[]"
+		})
+		mustHold(t, listed, `"subject": "`, `"trust": "authenticated"`, `"via": "pairing"`, `"credential": "pair_`, `"tool": "write"`,
+			`"fingerprint": "`, `"argsSha256": "`, `"rule": "erp gate"`, `"approval": "`+id, `"durationMicros": `, "!private")
+	}
+}
+
+func TestRulesThatNameNobody(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, "policies:\n  - {tools: [erp__write], effect: approve, approvers: {teams: [legal]}}\n", "")
+	warnings := func(args ...string) string {
+		stdout, stderr, err := d.Try(append([]string{"check"}, args...)...)
+		if err != nil {
+			t.Fatalf("check: %v\n%s%s", err, stdout, stderr)
+		}
+		return stderr
+	}
+	explain := func() string { return d.Run("explain", "--user", lt.Member, "--tool", "erp__write") }
+	mustHold(t, warnings(), `policies[0]: the team "legal" in approvers does not exist`)
+	mustHold(t, warnings("--offline"), `the team "legal"`)
+	mustHold(t, explain(), "someone in the team legal", "there is no such person")
+
+	admin := d.Key(lt.Admin)
+	team := "/api/teams/" + d.MustAPI(admin, "POST /api/teams", `{"name":"legal"}`).Text("id")
+	d.MustAPI(admin, "PUT "+team+"/members/"+lt.Other, "")
+	mustHold(t, warnings(), "!Warning")
+	mustHold(t, explain(), "!there is no such person")
+
+	// The file stays valid when the API renames or removes a team that it names.
+	d.Rewrite(d.file("policies:\n  - {name: closed, who: {teams: [legal]}, tools: [erp__write], effect: deny}\n", ""))
+	other := d.Client(d.Token(lt.Other))
+	d.MustAPI(admin, "PATCH "+team, `{"name":"counsel"}`)
+	d.Stop()
+	d.Serve()
+	if reply := other.Call("erp__write", ""); reply.Status != http.StatusOK || !reply.Unknown() {
+		t.Errorf("after a rename the rule gave %v", reply)
+	}
+	expectCalls(t, d.up, 0)
+	d.MustAPI(admin, "DELETE "+team, "")
+	mustHold(t, warnings(), `rule "closed": the team "legal" in who.teams has been removed`)
+	other.MustCall("erp__write", "")
+
+	// A team that the file itself drops is its own mistake.
+	const rule = "policies:\n  - {who: {teams: [sales]}, tools: [erp__write], effect: deny}\n"
+	d.Rewrite(d.file(rule, ""))
+	d.Run("policy", "list")
+	d.Rewrite(lt.Users + rule)
+	d.Fails("who.teams", "policy", "list")
+}
