@@ -34,11 +34,12 @@ func (s *Service) Context(c ContextClaims) (string, error) {
 	}
 	now := s.deps.Now()
 	key := s.suppliedKey(contextID)
-	if key == nil {
+	switch key {
+	case nil:
 		if key = s.held.Get(contextID).signer(verify.ES256, now); key == nil {
 			return "", errors.New("there is no key that can sign the context")
 		}
-	} else if key == s.standIn {
+	case s.standIn:
 		s.warn.Do(func() {
 			slog.Warn("this command lacks " + EnvSigningKey + ", so a server that verifies the context will refuse its requests")
 		})
