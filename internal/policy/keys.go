@@ -39,14 +39,21 @@ func (s spellings) rival(key string) (name string, known bool) {
 func CheckKeys(args, schema wire.Raw, mentioned []string) error {
 	top, anywhere := schemaProperties(schema)
 	known := []spellings{top, anywhere, spellings{}.add(mentioned...)}
-	var siblings []spellings
+	var (
+		siblings []spellings // of the latest object at each depth
+		held int // keys in them
+	)
 	return eachKey(args, func(d *jsontext.Decoder, key string) error {
 		depth := d.StackDepth()
 		for len(siblings) <= depth {
 			siblings = append(siblings, spellings{})
 		}
 		if _, read := d.StackIndex(depth); read == 1 {
+			held -= len(siblings[depth])
 			siblings[depth] = spellings{}
+		}
+		if held++; held > maxOpened {
+			return fmt.Errorf("an object in the arguments has more than %d keys, counting those around it, which is too many to check", maxOpened)
 		}
 		rival, _ := siblings[depth].rival(key)
 		siblings[depth].add(key)

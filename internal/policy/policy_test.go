@@ -232,6 +232,19 @@ func TestCheckKeys(t *testing.T) {
 	}
 }
 
+func TestCheckKeysBoundsOneObjectAndNotTheirNumber(t *testing.T) {
+	var wide strings.Builder
+	for i := range 100_001 {
+		fmt.Fprintf(&wide, `"k%d":1,`, i)
+	}
+	if err := policy.CheckKeys(wire.Raw(`{`+wide.String()+`"z":1}`), nil, nil); err == nil || !strings.Contains(err.Error(), "100000 keys") {
+		t.Errorf("got %v", err)
+	}
+	if err := policy.CheckKeys(wire.Raw(`{"rows":[`+strings.Repeat(`{"a":1,"b":2},`, 60_000)+`{}]}`), nil, nil); err != nil {
+		t.Error(err)
+	}
+}
+
 func FuzzCheckKeys(f *testing.F) {
 	f.Add(`{"a":[{"b":1}]}`, schema)
 	f.Fuzz(func(t *testing.T, args, schema string) {
