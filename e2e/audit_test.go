@@ -17,6 +17,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/legate/legate/internal/audit"
+	"github.com/legate/legate/internal/ledger"
 	lt "github.com/legate/legate/internal/legatetest"
 	"github.com/legate/legate/internal/mcptest"
 	"github.com/legate/legate/internal/store"
@@ -168,7 +169,7 @@ func TestVerifyAcrossReplicasKillsAndTampering(t *testing.T) {
 			stdout, _, err := d.Try(append([]string{"audit", "verify"}, args...)...)
 			mustHold(t, fmt.Sprint(stdout, err), want, "FAILED", "exit status 1")
 		}
-		d.sql(db, fmt.Sprint(`DELETE FROM audit_batches WHERE id < 1099511627776 AND id >= `, lt.Decode[audit.Checkpoint](t, point).Heads[0].Batch))
+		d.sql(db, fmt.Sprint(`DELETE FROM audit_batches WHERE id < 1099511627776 AND id >= `, lt.Decode[ledger.Checkpoint](t, point).Heads[0].Batch))
 		fails("the exported checkpoint names", "--checkpoint", file)
 		d.sql(db, `UPDATE audit_batches SET entries = hash WHERE id = 1099511627777`)
 		fails("chain 1, batch 1: records were edited")

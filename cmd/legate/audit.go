@@ -10,6 +10,7 @@ import (
 	"github.com/legate/legate/internal/audit"
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/ledger"
 	"github.com/legate/legate/internal/plain"
 	"github.com/legate/legate/internal/store"
 )
@@ -186,7 +187,7 @@ func (c *auditVerifyCmd) Run(e *env) error {
 		if err != nil {
 			return err
 		}
-		if opts.Checkpoint, err = audit.ParseCheckpoint(text); err != nil {
+		if opts.Checkpoint, err = ledger.ParseCheckpoint(text); err != nil {
 			return fmt.Errorf("%s: %w", c.Checkpoint, err)
 		}
 	}

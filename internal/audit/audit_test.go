@@ -8,6 +8,7 @@ import (
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/ledger"
 	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/store/storetest"
 	"github.com/legate/legate/internal/vault/vaulttest"
@@ -137,7 +138,7 @@ func (r *rig) story() string {
 	return story
 }
 
-func (r *rig) verify(point *Checkpoint) *Report {
+func (r *rig) verify(point *ledger.Checkpoint) *Report {
 	r.t.Helper()
 	report, err := r.Verify(r.ctx, operator, VerifyOptions{Checkpoint: point})
 	r.must(err)

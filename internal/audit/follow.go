@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/legate/legate/internal/caller"
-	"github.com/legate/legate/internal/store"
+	"github.com/legate/legate/internal/ledger"
 )
 
 // slowAfter is how long a follower waits for a call's outcome before showing it without one.
@@ -26,7 +26,7 @@ func (s *Service) Follow(ctx context.Context, c *caller.Caller, f Filter) (*Foll
 	if err != nil {
 		return nil, err
 	}
-	chains, err := readChains(ctx, s.db, new(store.Where))
+	chains, err := s.ledger.Chains(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -37,10 +37,10 @@ func (s *Service) Follow(ctx context.Context, c *caller.Caller, f Filter) (*Foll
 		if err != nil {
 			return nil, err
 		}
-		if err := s.walk(ctx, p.at, ch.head, func(b stored) error { return p.read(b, func(*Record) error { return nil }) }); err != nil {
+		if err := s.ledger.Walk(ctx, p.at, ch.Head, func(b ledger.Batch) error { return p.read(b, func(*Record) error { return nil }) }); err != nil {
 			return nil, err
 		}
-		follower.chains[ch.number] = p
+		follower.chains[ch.Number] = p
 		for call := range p.waiting {
 			follower.shown[call] = true
 		}
@@ -52,7 +52,7 @@ func (s *Service) Follow(ctx context.Context, c *caller.Caller, f Filter) (*Foll
 // without waiting. A call comes when it has ended. One that takes long also
 // comes before that, as unknown and under the same id.
 func (f *Follower) Next(ctx context.Context, now time.Time) ([]*Record, error) {
-	chains, err := readChains(ctx, f.service.db, new(store.Where))
+	chains, err := f.service.ledger.Chains(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -64,15 +64,15 @@ func (f *Follower) Next(ctx context.Context, now time.Time) ([]*Record, error) {
 		return nil
 	}
 	for _, ch := range chains {
-		p := f.chains[ch.number]
+		p := f.chains[ch.Number]
 		if p == nil {
-			p = &pairing{at: start(ch.number).ID, waiting: map[ref]*Record{}}
-			f.chains[ch.number] = p
+			p = &pairing{at: ledger.Start(ch.Number).ID, waiting: map[ref]*Record{}}
+			f.chains[ch.Number] = p
 		}
 		from := len(records)
-		err := f.service.walk(ctx, p.at, ch.head, func(b stored) error {
+		err := f.service.ledger.Walk(ctx, p.at, ch.Head, func(b ledger.Batch) error {
 			if len(records)-from >= exportPage {
-				return errEnough
+				return ledger.ErrEnough
 			}
 			return p.read(b, yield)
 		})
@@ -80,7 +80,7 @@ func (f *Follower) Next(ctx context.Context, now time.Time) ([]*Record, error) {
 			return nil, err
 		}
 		for call, r := range p.waiting {
-			if p.at == ch.head && now.Sub(r.Time) > slowAfter && !f.shown[call] {
+			if p.at == ch.Head && now.Sub(r.Time) > slowAfter && !f.shown[call] {
 				_ = yield(r) // cannot fail
 				f.shown[call] = true
 			}

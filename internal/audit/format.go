@@ -2,24 +2,13 @@ package audit
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/ledger"
 )
-
-// A batch's id holds its chain's number above its place in that chain.
-const (
-	placeBits  = 40
-	adminChain = 0
-)
-
-func firstBatch(chain int64) int64 { return chain << placeBits }
-func chainOf(batch int64) int64    { return batch >> placeBits }
-func placeOf(batch int64) int64    { return batch & (1<<placeBits - 1) }
 
 // ref locates a record: its batch, and how many entries precede it there.
 type ref struct {
@@ -28,7 +17,7 @@ type ref struct {
 }
 
 func (r ref) String() string {
-	return fmt.Sprintf(refFormat, chainOf(r.batch), placeOf(r.batch), r.index)
+	return fmt.Sprintf(refFormat, ledger.ChainOf(r.batch), ledger.PlaceOf(r.batch), r.index)
 }
 
 // refFormat starts with a letter, so that no spreadsheet takes an id for a date.
@@ -37,7 +26,7 @@ const refFormat = "rec_%d_%d_%d"
 func parseRef(id string) (r ref, ok bool) {
 	var chain, place int64
 	_, err := fmt.Sscanf(strings.ReplaceAll(id, "_", " "), "rec %d %d %d", &chain, &place, &r.index)
-	r.batch = firstBatch(chain) + place
+	r.batch = ledger.FirstBatch(chain) + place
 	return r, err == nil && r.String() == id
 }
 
@@ -45,37 +34,12 @@ func (r ref) compare(other ref) int {
 	return cmp.Or(cmp.Compare(r.batch, other.batch), cmp.Compare(r.index, other.index))
 }
 
-// link is one batch of a chain. The hash before a chain's first batch is empty.
-type link struct {
-	ID   int64  `json:"id"`
-	Hash []byte `json:"hash"`
-}
-
-// start returns the link that precedes a chain's first batch.
-func start(chain int64) link { return link{ID: firstBatch(chain) - 1} }
-
-// next returns the link of the batch that follows l with these entries.
-func (l link) next(entries []byte) link {
-	h := sha256.New()
-	h.Write(l.Hash)
-	var id [8]byte
-	binary.BigEndian.PutUint64(id[:], uint64(l.ID+1))
-	h.Write(id[:])
-	h.Write(entries)
-	return link{ID: l.ID + 1, Hash: h.Sum(nil)}
-}
-
-// A batch is a run of entries, each a tag, a four-byte length and a body.
-// Numbers in a body are varints, and texts are a length and bytes.
+// The tags of this package's entries. Numbers in a body are varints, and texts are a length and bytes.
 const (
-	tagCall       = 'c' // time, duration, then callTexts
-	tagChange     = 'a' // time, duration, then changeTexts
-	tagOutcome    = 'o' // the call's batch and index, duration, outcome, result
-	tagOpening    = 'n' // JSON: the link of a new chain's first batch
-	tagCheckpoint = 'k' // a signed checkpoint
-	tagSeal       = 's' // JSON: the seal of an index segment
-
-	entryHeader = 5
+	tagCall    = 'c' // time, duration, then callTexts
+	tagChange  = 'a' // time, duration, then changeTexts
+	tagOutcome = 'o' // the call's batch and index, duration, outcome, result
+	tagSeal    = 's' // JSON: the seal of an index segment
 )
 
 // The longest texts that are kept. Longer ones are cut and end in an ellipsis.
@@ -112,29 +76,19 @@ func appendRecord(dst []byte, r *Record) []byte {
 
 func appendTexts(dst []byte, tag byte, r *Record, texts []*string) []byte {
 	at := len(dst)
-	dst = append(dst, tag, 0, 0, 0, 0)
+	dst = ledger.OpenEntry(dst, tag)
 	dst = appendNumber(appendNumber(dst, r.Time.UnixMicro()), r.DurationMicros)
 	for _, text := range texts[:len(texts)-1] {
 		dst = appendText(dst, *text, maxText)
 	}
-	return closeEntry(appendText(dst, *texts[len(texts)-1], maxPayload), at)
+	return ledger.CloseEntry(appendText(dst, *texts[len(texts)-1], maxPayload), at)
 }
 
 func appendOutcome(dst []byte, call ref, outcome Outcome, took time.Duration, result string) []byte {
 	at := len(dst)
-	dst = append(dst, tagOutcome, 0, 0, 0, 0)
+	dst = ledger.OpenEntry(dst, tagOutcome)
 	dst = appendNumber(appendNumber(appendNumber(dst, call.batch), int64(call.index)), took.Microseconds())
-	return closeEntry(appendText(appendText(dst, string(outcome), maxText), result, maxPayload), at)
-}
-
-func newEntry(tag byte, body []byte) []byte {
-	return closeEntry(append([]byte{tag, 0, 0, 0, 0}, body...), 0)
-}
-
-// closeEntry fills in the length of the entry that begins at dst[at].
-func closeEntry(dst []byte, at int) []byte {
-	binary.BigEndian.PutUint32(dst[at+1:], uint32(len(dst)-at-entryHeader))
-	return dst
+	return ledger.CloseEntry(appendText(appendText(dst, string(outcome), maxText), result, maxPayload), at)
 }
 
 func appendNumber(dst []byte, n int64) []byte { return binary.AppendUvarint(dst, uint64(n)) }
@@ -145,8 +99,6 @@ func appendText(dst []byte, text string, limit int) []byte {
 	}
 	return append(appendNumber(dst, int64(len(text))), text...)
 }
-
-var errDamaged = fault.Unavailable.Errorf("the audit record is damaged: run `legate audit verify`")
 
 // reader takes values off the front of stored bytes. Once it has run out it is
 // broken, and returns zero values.
@@ -196,7 +148,7 @@ func (r *reader) uint32() uint32 {
 
 func (r *reader) err() error {
 	if r.broken {
-		return errDamaged
+		return ledger.ErrDamaged
 	}
 	return nil
 }
@@ -210,20 +162,10 @@ type entry struct {
 
 func (e entry) isRecord() bool { return e.tag == tagCall || e.tag == tagChange }
 
-// eachEntry calls fn for the entries of one batch, in order.
+func entryOf(e ledger.Entry) entry { return entry{ref{e.Batch, e.Index}, e.Tag, e.Body} }
+
 func eachEntry(batch int64, entries string, fn func(entry) error) error {
-	r := reader{rest: entries}
-	for index := 0; r.rest != ""; index++ {
-		tag := r.take(1)[0]
-		body := r.take(int64(r.uint32()))
-		if r.broken {
-			return errDamaged
-		}
-		if err := fn(entry{ref{batch, index}, tag, body}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return ledger.EachEntry(batch, entries, func(e ledger.Entry) error { return fn(entryOf(e)) })
 }
 
 // record decodes a call or a change. Its texts share the batch's memory.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/legate/legate/internal/ledger"
 	"github.com/legate/legate/internal/store"
 )
 
@@ -182,7 +183,7 @@ type mark struct {
 	Waiting [32]byte `json:"waiting"`
 }
 
-func (ch *chain) mark() mark { return mark{ch.indexed, sha256.Sum256([]byte(ch.waiting))} }
+func markOf(ch *ledger.Chain) mark { return mark{ch.Indexed, sha256.Sum256([]byte(ch.Waiting))} }
 
 func digestOf(rows []indexRow) []byte {
 	h := sha256.New()
@@ -197,7 +198,7 @@ func digestOf(rows []indexRow) []byte {
 // that is still growing, so that a quiet deployment gets few segments.
 func (s *Service) index(ctx context.Context, number int64, now time.Time, force bool) error {
 	for more := true; more; {
-		ch, err := readChain(ctx, s.db, number)
+		ch, err := s.ledger.Chain(ctx, number)
 		if err == nil {
 			more, err = s.indexStep(ctx, ch, now, force)
 		}
@@ -208,15 +209,15 @@ func (s *Service) index(ctx context.Context, number int64, now time.Time, force 
 	return nil
 }
 
-func (s *Service) indexStep(ctx context.Context, ch *chain, now time.Time, force bool) (more bool, err error) {
+func (s *Service) indexStep(ctx context.Context, ch *ledger.Chain, now time.Time, force bool) (more bool, err error) {
 	p, err := s.resume(ctx, ch)
 	if err != nil {
 		return false, err
 	}
 	var records []*Record
-	err = s.walk(ctx, ch.indexed, ch.head, func(b stored) error {
+	err = s.ledger.Walk(ctx, ch.Indexed, ch.Head, func(b ledger.Batch) error {
 		if more = len(records) >= 2*segmentRecords; more {
-			return errEnough
+			return ledger.ErrEnough
 		}
 		return p.read(b, func(r *Record) error { records = append(records, r); return nil })
 	})
@@ -230,9 +231,9 @@ func (s *Service) indexStep(ctx context.Context, ch *chain, now time.Time, force
 		}
 	}
 	recent := slices.ContainsFunc(records, func(r *Record) bool { return now.Sub(r.Time) < idleAfter })
-	full := len(records) >= segmentRecords || p.at-ch.indexed >= segmentBatches
+	full := len(records) >= segmentRecords || p.at-ch.Indexed >= segmentBatches
 	switch {
-	case len(records) == 0 && (p.at == ch.indexed || ch.number == adminChain && !full): // or each seal would call for another
+	case len(records) == 0 && (p.at == ch.Indexed || ch.Number == ledger.AdminChain && !full): // or each seal would call for another
 		return false, nil
 	case recent && !full && !force:
 		return false, nil
@@ -241,9 +242,9 @@ func (s *Service) indexStep(ctx context.Context, ch *chain, now time.Time, force
 }
 
 // writeSegment stores one step, unless another process has taken it meanwhile.
-func (s *Service) writeSegment(ctx context.Context, ch *chain, p *pairing, records []*Record) error {
+func (s *Service) writeSegment(ctx context.Context, ch *ledger.Chain, p *pairing, records []*Record) error {
 	waiting, hours := p.refs(), tallies{}
-	step := seal{Chain: ch.number, Before: ch.mark(), After: mark{p.at, sha256.Sum256(waiting)}}
+	step := seal{Chain: ch.Number, Before: markOf(ch), After: mark{p.at, sha256.Sum256(waiting)}}
 	var rows []indexRow
 	if len(records) > 0 {
 		rows = buildRows(records)
@@ -260,11 +261,11 @@ func (s *Service) writeSegment(ctx context.Context, ch *chain, p *pairing, recor
 	return s.db.Write(ctx, func(tx *store.Tx) error {
 		// At one batch the waiting calls can only become fewer, so their length tells them apart.
 		n, err := tx.Exec(ctx, `UPDATE audit_chains SET indexed_to = $1, waiting = $2 WHERE number = $3 AND indexed_to = $4 AND length(waiting) = $5`,
-			p.at, waiting, ch.number, ch.indexed, len(ch.waiting))
+			p.at, waiting, ch.Number, ch.Indexed, len(ch.Waiting))
 		if err != nil || n == 0 {
 			return err
 		}
-		segment, err := appendAdmin(ctx, tx, newEntry(tagSeal, body))
+		segment, err := ledger.AppendAdmin(ctx, tx, ledger.NewEntry(tagSeal, body))
 		if err != nil || rows == nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/legate/legate/internal/ledger"
 	"github.com/legate/legate/internal/store"
 )
 
@@ -37,7 +38,7 @@ type Log struct {
 
 	// turn is held by whoever writes a batch, and guards the fields below.
 	turn     chan struct{}
-	head     link           // its ID is zero until the chain is opened
+	head     ledger.Link    // its ID is zero until the chain is opened
 	doubts   map[string]int // by hash, the sizes of batches after head that failed, yet may be stored
 	unsynced bool
 	syncedAt time.Time
@@ -167,13 +168,13 @@ func (l *Log) write(b *batch) error {
 // insert appends b to the chain with the one statement that also checks its position.
 func (l *Log) insert(b *batch) error {
 	if l.head.ID == 0 {
-		head, err := openChain(b.ctx, l.db)
+		head, err := ledger.OpenChain(b.ctx, l.db)
 		if err != nil {
 			return err
 		}
 		l.head = head
 	}
-	next := l.head.next(b.entries)
+	next := l.head.Next(b.entries)
 	n, err := l.db.Append(b.ctx, b.durable, `INSERT INTO audit_batches (id, hash, entries) SELECT $1, $2, $3
 		WHERE $4 IN (`+store.Head+`, -1) ON CONFLICT DO NOTHING`, next.ID, next.Hash, b.entries, b.position)
 	if err != nil {
@@ -190,7 +191,7 @@ func (l *Log) insert(b *batch) error {
 	}
 	b.id, l.head = next.ID, next
 	clear(l.doubts)
-	if l.growth += max(b.records, 1); l.growth >= segmentRecords && l.grown(chainOf(b.id)) {
+	if l.growth += max(b.records, 1); l.growth >= segmentRecords && l.grown(ledger.ChainOf(b.id)) {
 		l.growth = 0
 	}
 	return nil
@@ -200,7 +201,7 @@ func (l *Log) insert(b *batch) error {
 // position was stale. Otherwise an earlier insert was stored although its
 // answer was lost, and the chain goes on from there.
 func (l *Log) passOver(ctx context.Context, id int64) error {
-	taken := link{ID: id}
+	taken := ledger.Link{ID: id}
 	err := l.db.QueryRowContext(ctx, `SELECT hash FROM audit_batches WHERE id = $1`, id).Scan(&taken.Hash)
 	if errors.Is(err, sql.ErrNoRows) {
 		return store.ErrStale
@@ -211,8 +212,8 @@ func (l *Log) passOver(ctx context.Context, id int64) error {
 	records, ours := l.doubts[string(taken.Hash)]
 	clear(l.doubts)
 	if !ours {
-		slog.Error("the audit chain holds a batch that this process did not write; starting another", "chain", chainOf(id), "batch", placeOf(id))
-		l.head = link{}
+		slog.Error("the audit chain holds a batch that this process did not write; starting another", "chain", ledger.ChainOf(id), "batch", ledger.PlaceOf(id))
+		l.head = ledger.Link{}
 		return nil
 	}
 	l.head = taken
@@ -307,5 +308,5 @@ func (l *Log) close(ctx context.Context) (chain int64, err error) {
 	}
 	l.turn <- struct{}{}
 	defer func() { <-l.turn }()
-	return chainOf(l.head.ID), nil
+	return ledger.ChainOf(l.head.ID), nil
 }

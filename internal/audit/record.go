@@ -1,10 +1,9 @@
 // Package audit keeps the record of every call, refusal and administrative change.
 //
-// Records are packed into batches, and each batch's hash covers the one before
-// it. Administrative changes form chain 0. Every process that records calls has
-// a chain of its own, so replicas never wait for one another. Chain 0 also holds
-// the opening of each other chain, signed checkpoints of their heads, and the
-// digest of each piece of the index: whatever covers it covers everything.
+// Records are packed into the batches of package ledger. Administrative changes
+// go on chain 0, and every process that records calls has a chain of its own, so
+// replicas never wait for one another. Chain 0 also holds the digest of each
+// piece of the index, so whatever covers it covers what lists show.
 package audit
 
 import (

@@ -17,6 +17,7 @@ import (
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/ledger"
 	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/store/storetest"
 )
@@ -279,7 +280,7 @@ func TestADamagedBatchHidesNoOther(t *testing.T) {
 	each(t, func(t *testing.T, r *rig, _ string) {
 		r.call("a", "damaged")
 		r.call("a", "sound")
-		r.exec(`UPDATE audit_batches SET entries = $1 WHERE id = $2`, []byte("c"), firstBatch(1)+1)
+		r.exec(`UPDATE audit_batches SET entries = $1 WHERE id = $2`, []byte("c"), ledger.FirstBatch(1)+1)
 		equal(t, "story", r.story(), "sound:ok")
 		r.must(r.Close(r.ctx))
 		equal(t, "story from the index", r.story(), "sound:ok")
@@ -294,10 +295,10 @@ func FuzzStoredBytes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data string) {
 		p := &pairing{waiting: map[ref]*Record{}}
 		for _, err := range []error{
-			p.read(stored{link{ID: 1}, data}, func(*Record) error { return nil }),
+			p.read(ledger.Batch{Link: ledger.Link{ID: 1}, Entries: data}, func(*Record) error { return nil }),
 			eachSpot(0, data, func(int, int64, spot) {}),
 		} {
-			if err != nil && !errors.Is(err, errDamaged) {
+			if err != nil && !errors.Is(err, ledger.ErrDamaged) {
 				t.Fatal(err)
 			}
 		}

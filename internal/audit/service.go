@@ -10,6 +10,7 @@ import (
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/ledger"
 	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/vault"
 )
@@ -33,7 +34,7 @@ type Service struct {
 	Log *Log
 
 	db        *store.DB
-	vault     *vault.Vault
+	ledger    *ledger.Ledger
 	directory Directory
 	retention atomic.Int64
 
@@ -43,7 +44,7 @@ type Service struct {
 
 // New returns the service. It writes nothing until a call is recorded.
 func New(deps Deps) *Service {
-	s := &Service{Log: newLog(deps.DB), db: deps.DB, vault: deps.Vault, directory: deps.Directory}
+	s := &Service{Log: newLog(deps.DB), db: deps.DB, ledger: ledger.New(deps.DB, deps.Vault), directory: deps.Directory}
 	s.Log.grown = s.indexSoon
 	return s
 }
@@ -69,18 +70,41 @@ func (s *Service) indexSoon(number int64) (started bool) {
 
 // Sweep indexes what no process is indexing, signs what is new and removes what is past retention.
 func (s *Service) Sweep(ctx context.Context, now time.Time) error {
-	chains, err := readChains(ctx, s.db, new(store.Where))
+	chains, err := s.ledger.Chains(ctx)
 	if err != nil {
 		return err
 	}
 	var errs []error
 	for _, ch := range chains {
-		if ch.hasTail() {
-			errs = append(errs, s.index(ctx, ch.number, now, false))
+		if ch.HasTail() {
+			errs = append(errs, s.index(ctx, ch.Number, now, false))
 		}
 	}
-	_, err = s.checkpoint(ctx, now, false)
+	_, err = s.ledger.Sign(ctx, now, false)
 	return errors.Join(append(errs, err, s.prune(ctx, now))...)
+}
+
+// Checkpoint signs the record as it stands. A copy kept elsewhere lets Verify find a cut tail.
+func (s *Service) Checkpoint(ctx context.Context, c *caller.Caller) (*ledger.Checkpoint, error) {
+	if err := c.RequireAdmin("export a checkpoint"); err != nil {
+		return nil, err
+	}
+	s.Log.publish(ctx)
+	return s.ledger.Sign(ctx, time.Now(), true)
+}
+
+// prune removes what is past retention, and then what was derived from it.
+func (s *Service) prune(ctx context.Context, now time.Time) error {
+	retention := time.Duration(s.retention.Load())
+	if retention == 0 {
+		return nil
+	}
+	return s.ledger.Prune(ctx, now.Add(-retention), func(before time.Time) []ledger.Rows {
+		return []ledger.Rows{
+			{Table: "audit_index", Key: "bucket, newest, segment", Where: allBuckets + " AND newest < $1", Before: before.UnixMicro()},
+			{Table: "audit_hours", Key: "org, hour", Where: "hour < $1", Before: before.Add(-time.Hour).UnixMilli()},
+		}
+	})
 }
 
 // Close stores the last outcomes, then indexes and signs this process's chain,
@@ -89,10 +113,10 @@ func (s *Service) Close(ctx context.Context) error {
 	number, err := s.Log.close(ctx)
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	if err != nil || number == adminChain {
+	if err != nil || number == ledger.AdminChain {
 		return err
 	}
 	indexErr := s.index(ctx, number, time.Now(), true)
-	_, err = s.checkpoint(ctx, time.Now(), false)
+	_, err = s.ledger.Sign(ctx, time.Now(), false)
 	return errors.Join(indexErr, err)
 }

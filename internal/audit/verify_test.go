@@ -12,12 +12,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/ledger"
 	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/store/storetest"
 )
 
 // history leaves two closed chains of calls and some changes, all signed and indexed.
-func history(t testing.TB, source string) (*rig, *Checkpoint) {
+func history(t testing.TB, source string) (*rig, *ledger.Checkpoint) {
 	r := open(t, source)
 	for _, process := range []*rig{r, open(t, source)} {
 		r.change(operator, "user.add")
@@ -32,41 +33,44 @@ func history(t testing.TB, source string) (*rig, *Checkpoint) {
 	return r, point
 }
 
-func (r *rig) batches(number int64) []stored {
-	all, err := store.All(r.ctx, r.db, scanStored, `SELECT id, hash, entries FROM audit_batches WHERE id >= $1 AND id < $2 ORDER BY id`, firstBatch(number), firstBatch(number+1))
+func (r *rig) batches(number int64) []ledger.Batch {
+	all, err := store.All(r.ctx, r.db, func(row store.Row) (b ledger.Batch, err error) {
+		err = row.Scan(&b.ID, &b.Hash, &b.Entries)
+		return b, err
+	}, `SELECT id, hash, entries FROM audit_batches WHERE id >= $1 AND id < $2 ORDER BY id`, ledger.FirstBatch(number), ledger.FirstBatch(number+1))
 	r.must(err)
 	return all
 }
 
-func (r *rig) put(b stored) {
-	r.exec(`UPDATE audit_batches SET hash = $1, entries = $2 WHERE id = $3`, b.Hash, []byte(b.entries), b.ID)
+func (r *rig) put(b ledger.Batch) {
+	r.exec(`UPDATE audit_batches SET hash = $1, entries = $2 WHERE id = $3`, b.Hash, []byte(b.Entries), b.ID)
 }
 
 // forge edits a chain and recomputes its hashes, as anyone with the database but not the key can.
 func (r *rig) forge(number int64, old, forged string) {
-	previous := start(number)
+	previous := ledger.Start(number)
 	for _, b := range r.batches(number) {
-		b.entries = strings.ReplaceAll(b.entries, old, forged)
-		b.link = previous.next([]byte(b.entries))
+		b.Entries = strings.ReplaceAll(b.Entries, old, forged)
+		b.Link = previous.Next([]byte(b.Entries))
 		r.put(b)
-		previous = b.link
+		previous = b.Link
 	}
 }
 
 func (r *rig) dropChain(number int64) {
-	r.exec(`DELETE FROM audit_batches WHERE id >= $1 AND id < $2`, firstBatch(number), firstBatch(number+1))
+	r.exec(`DELETE FROM audit_batches WHERE id >= $1 AND id < $2`, ledger.FirstBatch(number), ledger.FirstBatch(number+1))
 	r.exec(`DELETE FROM audit_chains WHERE number = $1`, number)
 }
 
 func TestVerifyFindsTampering(t *testing.T) {
-	one := firstBatch(1)
+	one := ledger.FirstBatch(1)
 	for name, c := range map[string]struct {
 		want   string
 		tamper func(r *rig)
 	}{
 		"edited": {"chain 1, batch 1: records were edited", func(r *rig) {
 			b := r.batches(1)[1]
-			b.entries = strings.Replace(b.entries, "refund", "lookup", 1)
+			b.Entries = strings.Replace(b.Entries, "refund", "lookup", 1)
 			r.put(b)
 		}},
 		"reordered": {"edited or reordered", func(r *rig) {
@@ -83,18 +87,18 @@ func TestVerifyFindsTampering(t *testing.T) {
 		"chain removed":      {"chain 1 is missing", func(r *rig) { r.dropChain(1) }},
 		"last chain removed": {"chain 2 is missing", func(r *rig) { r.dropChain(2) }},
 		"chain 0 removed":    {"chain 0 is missing", func(r *rig) { r.dropChain(0) }},
-		"chain emptied":      {"chain 2 is missing", func(r *rig) { r.exec(`DELETE FROM audit_batches WHERE id >= $1`, firstBatch(2)) }},
+		"chain emptied":      {"chain 2 is missing", func(r *rig) { r.exec(`DELETE FROM audit_batches WHERE id >= $1`, ledger.FirstBatch(2)) }},
 		"tables emptied": {"chain 0 is missing", func(r *rig) {
 			r.exec(`DELETE FROM audit_batches`)
 			r.exec(`DELETE FROM audit_chains`)
 		}},
 		"rows removed": {"chain 0 is missing", func(r *rig) { r.exec(`DELETE FROM audit_chains`) }},
 		"signed tail cut": {"chain 1: its tail was cut", func(r *rig) {
-			r.exec(`DELETE FROM audit_batches WHERE id > $1 AND id < $2`, one+2, firstBatch(2))
+			r.exec(`DELETE FROM audit_batches WHERE id > $1 AND id < $2`, one+2, ledger.FirstBatch(2))
 		}},
 		"checkpoint as floor": {"retention removed is not rightly signed", func(r *rig) {
 			all := r.batches(0)
-			r.exec(`UPDATE audit_chains SET floor = $1 WHERE number = 0`, all[len(all)-1].entries[entryHeader:])
+			r.exec(`UPDATE audit_chains SET floor = $1 WHERE number = 0`, all[len(all)-1].Entries[len(ledger.OpenEntry(nil, 0)):])
 		}},
 		"hidden from the index": {"the index was altered", func(r *rig) {
 			r.exec(`DELETE FROM audit_index WHERE bucket = $1`, termOf(fieldName, org, "refund").bucket())
@@ -127,9 +131,9 @@ func TestAnyFlippedBitIsFound(t *testing.T) {
 	all := append(r.batches(0), r.batches(1)[1:]...)
 	rapid.Check(t, func(t *rapid.T) {
 		b := rapid.SampledFrom(all).Draw(t, "batch")
-		changed := []byte(string(b.Hash) + b.entries)
+		changed := []byte(string(b.Hash) + b.Entries)
 		changed[rapid.IntRange(0, len(changed)-1).Draw(t, "byte")] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
-		r.put(stored{link{b.ID, changed[:32]}, string(changed[32:])})
+		r.put(ledger.Batch{Link: ledger.Link{ID: b.ID, Hash: changed[:32]}, Entries: string(changed[32:])})
 		defer r.put(b)
 		if r.verify(nil).OK {
 			t.Fatal("it still verifies")
@@ -153,12 +157,12 @@ func TestOnlyAnExportedCheckpointFindsARollback(t *testing.T) {
 		r, point := history(t, source)
 		text, err := json.Marshal(point, jsontext.WithIndent("\t"))
 		r.must(err)
-		exported, err := ParseCheckpoint([]byte("\r\n" + strings.ReplaceAll(string(text), "\n", "\r\n")))
+		exported, err := ledger.ParseCheckpoint([]byte("\r\n" + strings.ReplaceAll(string(text), "\n", "\r\n")))
 		r.must(err)
 		equal(t, "it verifies", r.verify(exported).OK, true)
 
 		all := r.batches(0)
-		r.exec(`DELETE FROM audit_batches WHERE id >= $1 AND id < $2`, all[len(all)-2].ID, firstBatch(1))
+		r.exec(`DELETE FROM audit_batches WHERE id >= $1 AND id < $2`, all[len(all)-2].ID, ledger.FirstBatch(1))
 		r.exec(`UPDATE audit_chains SET signed = 0 WHERE number = 0`)
 		r.intact()
 		problems := func() string { return strings.Join(r.verify(exported).Problems, "\n") }
@@ -168,7 +172,7 @@ func TestOnlyAnExportedCheckpointFindsARollback(t *testing.T) {
 		exported.Heads[0].Batch--
 		equal(t, problems(), strings.Contains(problems(), "not signed by this deployment's key"), true)
 
-		_, err = ParseCheckpoint([]byte(`{"hello":1}`))
+		_, err = ledger.ParseCheckpoint([]byte(`{"hello":1}`))
 		equal(t, "other JSON is refused", err != nil, true)
 	})
 }
@@ -189,7 +193,7 @@ func TestRetentionKeepsTheRecordVerifiable(t *testing.T) {
 	each(t, func(t *testing.T, live *rig, source string) {
 		r, old := history(t, source)
 		running := live.begin(callOf("a", "running"))
-		for range 2 * pruneChunk {
+		for range 128 {
 			live.begin(callOf("b", "old"))
 		}
 		r.must(live.Log.flush(r.ctx, true))
@@ -231,6 +235,6 @@ func TestRetentionStopsAtAForgedCheckpoint(t *testing.T) {
 	r, _ := history(t, storetest.SQLite(t))
 	r.forge(0, `"time":"2`, `"time":"1`)
 	r.Configure(&config.Config{Audit: config.Audit{Retention: time.Hour}})
-	equal(t, "the sweep says why", errors.Is(r.Sweep(r.ctx, time.Now()), errDamaged), true)
+	equal(t, "the sweep says why", errors.Is(r.Sweep(r.ctx, time.Now()), ledger.ErrDamaged), true)
 	equal(t, "records", len(r.list(Filter{})), 9)
 }

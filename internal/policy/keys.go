@@ -41,7 +41,7 @@ func CheckKeys(args, schema wire.Raw, mentioned []string) error {
 	known := []spellings{top, anywhere, spellings{}.add(mentioned...)}
 	var (
 		siblings []spellings // of the latest object at each depth
-		held int // keys in them
+		held     int         // keys in them
 	)
 	return eachKey(args, func(d *jsontext.Decoder, key string) error {
 		depth := d.StackDepth()

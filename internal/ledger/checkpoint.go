@@ -1,4 +1,4 @@
-package audit
+package ledger
 
 import (
 	"bytes"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/store"
 )
@@ -32,8 +31,8 @@ type Head struct {
 	Hash  []byte `json:"hash"`
 }
 
-func (l link) head() Head { return Head{chainOf(l.ID), placeOf(l.ID), l.Hash} }
-func (h Head) link() link { return link{firstBatch(h.Chain) + h.Batch, h.Hash} }
+func (l Link) head() Head { return Head{ChainOf(l.ID), PlaceOf(l.ID), l.Hash} }
+func (h Head) link() Link { return Link{FirstBatch(h.Chain) + h.Batch, h.Hash} }
 
 // The types of signed statement. A floor names the last batch that retention
 // removed from one chain. No checkpoint can pass for one.
@@ -45,8 +44,8 @@ const (
 // signer holds the deployment's key for statements about the record.
 type signer struct{ key ed25519.PrivateKey }
 
-func (s *Service) signer(ctx context.Context) (signer, error) {
-	seed, err := s.vault.Key(ctx, "audit")
+func (l *Ledger) signer(ctx context.Context) (signer, error) {
+	seed, err := l.vault.Key(ctx, "audit")
 	if err != nil {
 		return signer{}, fmt.Errorf("read the audit signing key: %w", err)
 	}
@@ -84,16 +83,16 @@ func (s signer) open(text, typ string) *Checkpoint {
 
 // floor is where a chain begins once retention has had its share.
 type floor struct {
-	link
+	Link
 	time time.Time // the index keeps no segment older than chain 0's
 }
 
 // floorOf returns the chain's floor, and whether the statement of it, if any, is sound.
-func (s signer) floorOf(ch *chain) (floor, bool) {
-	if c := s.open(ch.floor, typeFloor); c != nil && c.Heads[0].Chain == ch.number {
+func (s signer) floorOf(ch *Chain) (floor, bool) {
+	if c := s.open(ch.floor, typeFloor); c != nil && c.Heads[0].Chain == ch.Number {
 		return floor{c.Heads[0].link(), c.Time}, true
 	}
-	return floor{link: start(ch.number)}, ch.floor == ""
+	return floor{Link: Start(ch.Number)}, ch.floor == ""
 }
 
 // ParseCheckpoint reads a checkpoint that was exported as JSON.
@@ -105,40 +104,31 @@ func ParseCheckpoint(text []byte) (*Checkpoint, error) {
 	return c, nil
 }
 
-// Checkpoint signs the record as it stands. A copy kept elsewhere lets Verify find a cut tail.
-func (s *Service) Checkpoint(ctx context.Context, c *caller.Caller) (*Checkpoint, error) {
-	if err := c.RequireAdmin("export a checkpoint"); err != nil {
-		return nil, err
-	}
-	s.Log.publish(ctx)
-	return s.checkpoint(ctx, time.Now(), true)
-}
-
-// checkpoint appends a checkpoint to chain 0. Unless forced, it does so only if something is unsigned.
-func (s *Service) checkpoint(ctx context.Context, now time.Time, force bool) (*Checkpoint, error) {
-	chains, err := readChains(ctx, s.db, new(store.Where))
+// Sign appends a checkpoint to chain 0. Unless forced, it does so only if something is unsigned.
+func (l *Ledger) Sign(ctx context.Context, now time.Time, force bool) (*Checkpoint, error) {
+	chains, err := l.Chains(ctx)
 	if err != nil {
 		return nil, err
 	}
 	point := &Checkpoint{Type: typeCheckpoint, Time: now.UTC().Truncate(time.Microsecond), Chains: 1}
 	for _, ch := range chains {
-		point.Chains, force = ch.number+1, force || ch.head > ch.signed
-		if ch.head > ch.signed && ch.number != adminChain {
-			hash, err := s.hashAt(ctx, ch.head)
+		point.Chains, force = ch.Number+1, force || ch.Head > ch.signed
+		if ch.Head > ch.signed && ch.Number != AdminChain {
+			hash, err := l.hashAt(ctx, ch.Head)
 			if err != nil {
 				return nil, err
 			}
-			point.Heads = append(point.Heads, link{ch.head, hash}.head())
+			point.Heads = append(point.Heads, Link{ch.Head, hash}.head())
 		}
 	}
 	if !force {
 		return nil, nil
 	}
-	key, err := s.signer(ctx)
+	key, err := l.signer(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.db.Write(ctx, func(tx *store.Tx) error { return appendCheckpoint(ctx, tx, key, point) }); err != nil {
+	if err := l.db.Write(ctx, func(tx *store.Tx) error { return appendCheckpoint(ctx, tx, key, point) }); err != nil {
 		return nil, fmt.Errorf("write an audit checkpoint: %w", err)
 	}
 	return point, nil
@@ -147,7 +137,7 @@ func (s *Service) checkpoint(ctx context.Context, now time.Time, force bool) (*C
 func appendCheckpoint(ctx context.Context, tx *store.Tx, key signer, point *Checkpoint) error {
 	// An empty batch gives even an empty chain 0 a head to sign.
 	head, err := adminHead(ctx, tx)
-	if err == nil && head.ID < firstBatch(adminChain) {
+	if err == nil && head.ID < FirstBatch(AdminChain) {
 		head, err = insertBatch(ctx, tx, head, []byte{})
 	}
 	if err != nil {
@@ -159,7 +149,7 @@ func appendCheckpoint(ctx context.Context, tx *store.Tx, key signer, point *Chec
 	if err != nil {
 		return err
 	}
-	own, err := insertBatch(ctx, tx, head, newEntry(tagCheckpoint, body))
+	own, err := insertBatch(ctx, tx, head, NewEntry(tagCheckpoint, body))
 	for _, h := range append(others, own.head()) {
 		if err == nil {
 			_, err = tx.Exec(ctx, `UPDATE audit_chains SET signed = $1 WHERE number = $2 AND signed < $1`, h.link().ID, h.Chain)
@@ -169,8 +159,8 @@ func appendCheckpoint(ctx context.Context, tx *store.Tx, key signer, point *Chec
 }
 
 // hashAt returns the stored hash of a batch, or nil if there is no such batch.
-func (s *Service) hashAt(ctx context.Context, id int64) ([]byte, error) {
-	hashes, err := store.All(ctx, s.db, store.Value[[]byte], `SELECT hash FROM audit_batches WHERE id = $1`, id)
+func (l *Ledger) hashAt(ctx context.Context, id int64) ([]byte, error) {
+	hashes, err := store.All(ctx, l.db, store.Value[[]byte], `SELECT hash FROM audit_batches WHERE id = $1`, id)
 	if err != nil || len(hashes) == 0 {
 		return nil, err
 	}
