@@ -6,7 +6,7 @@ linters:
     depguard: # imports point down the table in ARCHITECTURE.md: a row is closed to itself and to those below
       rules:
         server:
-          files: ["**/internal/{server,demo,importer,bridge,backup,console,api,oauth,endpoint,core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{server,demo,importer,bridge,backup,console,api,oauth,endpoint,core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/server$
             - pkg: github.com/legate/legate/internal/demo$
@@ -14,47 +14,47 @@ linters:
             - pkg: github.com/legate/legate/internal/bridge$
             - pkg: github.com/legate/legate/internal/backup$
         console:
-          files: ["**/internal/{console,api,oauth,endpoint,core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{console,api,oauth,endpoint,core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/console$
             - pkg: github.com/legate/legate/internal/api$
             - pkg: github.com/legate/legate/internal/oauth$
             - pkg: github.com/legate/legate/internal/endpoint$
         core:
-          files: ["**/internal/{core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/core$
         gateway:
-          files: ["**/internal/{gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/gateway$
         pairing:
-          files: ["**/internal/{pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/pairing$
             - pkg: github.com/legate/legate/internal/run$
             - pkg: github.com/legate/legate/internal/signin$
         approval:
-          files: ["**/internal/{approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/approval$
         policy:
-          files: ["**/internal/{policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/policy$
             - pkg: github.com/legate/legate/internal/registry$
             - pkg: github.com/legate/legate/internal/library$
         account:
-          files: ["**/internal/{account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/account$
         catalog:
-          files: ["**/internal/{catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/catalog$
             - pkg: github.com/legate/legate/internal/webhook$
         upstream:
-          files: ["**/internal/{upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/upstream$
             - pkg: github.com/legate/legate/internal/provider$
@@ -62,12 +62,16 @@ linters:
             - pkg: github.com/legate/legate/internal/directory$
             - pkg: github.com/legate/legate/internal/telemetry$
         audit:
-          files: ["**/internal/{audit,throttle,mailbox,session,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/audit$
             - pkg: github.com/legate/legate/internal/throttle$
             - pkg: github.com/legate/legate/internal/mailbox$
             - pkg: github.com/legate/legate/internal/session$
+        ledger:
+          files: ["**/internal/{ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          deny:
+            - pkg: github.com/legate/legate/internal/ledger$
         vault:
           files: ["**/internal/{vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
