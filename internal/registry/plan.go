@@ -18,9 +18,13 @@ import (
 
 // Any write stalls every call's audit record, so large ones are cut up.
 const (
-	chunkSize     = 200 // rows in a transaction
-	statementSize = 25  // rows in an INSERT
+	chunkSize     = 200  // rows in a transaction
+	statementSize = 25   // rows in an INSERT
+	removalSize   = 1000 // rows that a transaction deletes
 )
+
+// maxVanished bounds the bytes of the definitions that a connection keeps though it lists them no more.
+const maxVanished = 16 << 20
 
 // plan is what must be written for a viewer to have a new listing. It holds only at the revision it was made for.
 type plan struct {
@@ -45,11 +49,18 @@ type addition struct {
 	replaces string // a fingerprint
 }
 
+// storedRow is a definition without its body.
+type storedRow struct {
+	*definition
+	size int
+}
+
 func (s *Service) plan(ctx context.Context, conn *catalog.Connection, sh *shelf, viewer string, now *shown, accept bool) (*plan, error) {
-	stored, err := store.All(ctx, s.db, func(row store.Row) (*definition, error) {
-		d := new(definition)
-		return d, row.Scan(&d.fingerprint, &d.kind, &d.name, &d.status, &d.changed)
-	}, `SELECT fingerprint, kind, name, status, previous <> '' FROM definitions WHERE connection_id = $1`, conn.ID)
+	stored, err := store.All(ctx, s.db, func(row store.Row) (storedRow, error) {
+		d := storedRow{definition: new(definition)}
+		err := row.Scan(&d.fingerprint, &d.kind, &d.name, &d.status, &d.changed, &d.size)
+		return d, err
+	}, `SELECT fingerprint, kind, name, status, previous <> '', octet_length(body) + octet_length(previous) FROM definitions WHERE connection_id = $1`, conn.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -66,11 +77,11 @@ func (s *Service) plan(ctx context.Context, conn *catalog.Connection, sh *shelf,
 }
 
 // admit decides the status of each definition that the connection has not shown before.
-func (p *plan) admit(sh *shelf, stored []*definition, last map[slot]*definition) {
+func (p *plan) admit(sh *shelf, stored []storedRow, last map[slot]*definition) {
 	known, namesake := map[string]*definition{}, map[slot]*definition{}
 	for _, d := range stored {
-		if known[d.fingerprint] = d; namesake[d.slot()] == nil || d.status != Pending {
-			namesake[d.slot()] = d
+		if known[d.fingerprint] = d.definition; namesake[d.slot()] == nil || d.status != Pending {
+			namesake[d.slot()] = d.definition
 		}
 	}
 	gone := maps.Clone(last)
@@ -115,8 +126,8 @@ func (p *plan) add(d, replaced *definition) Status {
 
 // retire finds the rows to delete among those that nobody will be shown. One that
 // was replaced goes, so that changing back needs a review too. One that has only
-// vanished keeps its review, while there are at most limit of those.
-func (p *plan) retire(sh *shelf, stored []*definition, last map[slot]*definition, limit int) {
+// vanished keeps its review, while there are at most limit of those and they fit in maxVanished.
+func (p *plan) retire(sh *shelf, stored []storedRow, last map[slot]*definition, limit int) {
 	listed, slots, seen := map[string]bool{}, map[slot]bool{}, map[*listing]bool{}
 	for _, d := range p.now.members {
 		listed[d.fingerprint], slots[d.slot()] = true, true
@@ -130,17 +141,18 @@ func (p *plan) retire(sh *shelf, stored []*definition, last map[slot]*definition
 		}
 	}
 	var vanished []string
+	size := 0
 	for _, d := range stored {
 		theirs := !p.conn.Personal() || last[d.slot()] != nil && last[d.slot()].fingerprint == d.fingerprint
 		switch {
 		case listed[d.fingerprint]:
 		case theirs && slots[d.slot()], d.status == Pending && !d.changed:
 			p.remove = append(p.remove, d.fingerprint)
-		case d.status != Disabled:
-			vanished = append(vanished, d.fingerprint)
+		case d.status != Disabled || personsOwn(p.conn):
+			vanished, size = append(vanished, d.fingerprint), size+d.size
 		}
 	}
-	if len(vanished) > limit {
+	if len(vanished) > limit || size > maxVanished {
 		p.remove = append(p.remove, vanished...)
 	}
 }
@@ -157,14 +169,31 @@ func (p *plan) apply(ctx context.Context, db *store.DB) error {
 			return step(tx)
 		})
 	}
-	rest := p.insert
-	for ; len(rest) > chunkSize; rest = rest[chunkSize:] {
-		if err := write(func(tx *store.Tx) error { return p.store(ctx, tx, rest[:chunkSize]) }); err != nil {
+	// A row is deleted only after the one that replaces it has copied its body.
+	for len(p.insert) > chunkSize || len(p.insert) > 0 && len(p.remove) > removalSize {
+		n := min(len(p.insert), chunkSize)
+		if err := write(func(tx *store.Tx) error { return p.store(ctx, tx, p.insert[:n]) }); err != nil {
+			return err
+		}
+		p.insert = p.insert[n:]
+	}
+	// Deleting before the switch means that a crash leaves no replaced definition approved.
+	if len(p.remove) > removalSize {
+		ctx = context.WithoutCancel(ctx) // the old listing is about to lose rows, so the switch must follow
+	}
+	for ; len(p.remove) > removalSize; p.remove, p.revision = p.remove[removalSize:], p.revision+1 {
+		err := write(func(tx *store.Tx) error {
+			if _, err := revise(ctx, tx, p.conn.ID, false); err != nil {
+				return err
+			}
+			return p.delete(ctx, tx, p.remove[:removalSize])
+		})
+		if err != nil {
 			return err
 		}
 	}
 	return write(func(tx *store.Tx) error {
-		if err := p.store(ctx, tx, rest); err != nil {
+		if err := p.store(ctx, tx, p.insert); err != nil {
 			return err
 		}
 		if err := p.switchOver(ctx, tx); err != nil {
@@ -216,13 +245,20 @@ func (p *plan) switchOver(ctx context.Context, tx *store.Tx) error {
 			return err
 		}
 	}
-	for chunk := range slices.Chunk(p.remove, chunkSize) {
+	if err := p.delete(ctx, tx, p.remove); err != nil {
+		return err
+	}
+	return dropUnseenListings(ctx, tx, p.conn.ID)
+}
+
+func (p *plan) delete(ctx context.Context, tx *store.Tx, fingerprints []string) error {
+	for chunk := range slices.Chunk(fingerprints, chunkSize) {
 		where := new(store.Where).And("connection_id = ?", p.conn.ID).In("fingerprint", chunk)
 		if _, err := tx.Exec(ctx, `DELETE FROM definitions`+where.String(), where.Args...); err != nil {
 			return err
 		}
 	}
-	return dropUnseenListings(ctx, tx, p.conn.ID)
+	return nil
 }
 
 // toolsChanged is the data of the webhook event.

@@ -37,7 +37,7 @@ type Service struct {
 
 	shelves *store.Mirror[shelf]
 	grants  *store.Mirror[grantSet]
-	syncing sync.Map // a *sync.Mutex for each connection's id
+	syncing sync.Map // a *sync.Mutex for each connection's id or, for people's own, each person's
 }
 
 // New loads the registry and keeps it current.

@@ -343,3 +343,41 @@ func TestGrants(t *testing.T) {
 		}
 	})
 }
+
+// many lists n tools whose names start with prefix.
+func many(n int, prefix, description string) registry.Listing {
+	var words strings.Builder
+	for i := range n {
+		fmt.Fprintf(&words, "%s%d:%s ", prefix, i, description)
+	}
+	return tools(words.String())
+}
+
+func TestReplacingManyDefinitionsKeepsTheirDiffs(t *testing.T) {
+	each(t, func(t *testing.T, w *world) {
+		w.sync("first", "", many(2100, "t", "v1"))
+		before := w.DB.Feed.Position()
+		if s := w.sync("first", "", many(2100, "t", "v2")); s.Changed != 2100 || s.Pending != 2100 || w.count("definitions") != 2100 {
+			t.Errorf("got %+v, in %d rows", s, w.count("definitions"))
+		}
+		if writes, diffs := w.DB.Feed.Position()-before, w.count("definitions WHERE previous LIKE '%v1%'"); writes != 3 || diffs != 2100 {
+			t.Errorf("%d transactions deleted rows, and %d diffs were kept", writes, diffs)
+		}
+	})
+}
+
+func TestAPersonsOwnConnectionsShareAnAllowance(t *testing.T) {
+	w, large := open(t, storetest.Open(t, storetest.SQLite(t))), strings.Repeat("x", 1<<20-100)
+	for name, c := range map[string]*caller.Caller{"one": w.Member, "two": w.Member, "theirs": w.Other} {
+		ct.Must(w.Connect(c, name, "", ""))(t)
+	}
+	big := many(17, "t", large)
+	w.sync("one", "", big)
+	ct.Refused(w.r.Sync(t.Context(), w.conn("two"), "", big))(t, fault.TooMany, "32 MiB")
+	w.offers("two", "", "")
+	w.sync("theirs", "", big)
+	if w.sync("one", "", tools("small")); w.count("definitions") != 17+1 {
+		t.Errorf("%d definitions are stored, with those that vanished", w.count("definitions"))
+	}
+	w.sync("two", "", big)
+}

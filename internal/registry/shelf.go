@@ -22,6 +22,7 @@ type shelf struct {
 	definitions map[string]*definition // by fingerprint
 	ordered     func() []*definition   // the same, by key
 	counts      Counts
+	size        int // of the definitions
 }
 
 // contents is the stored form of a listing.
@@ -135,6 +136,7 @@ func (l *loader) fill(ctx context.Context, id string, sh, old *shelf) error {
 			if sh.definitions[d.fingerprint] == nil {
 				sh.definitions[d.fingerprint] = d
 				sh.counts.add(d)
+				sh.size += d.size()
 			}
 		}
 	}

@@ -117,7 +117,11 @@ func (s *Service) Sync(ctx context.Context, conn *catalog.Connection, viewer str
 	if err != nil {
 		return Summary{}, err
 	}
-	lock, _ := s.syncing.LoadOrStore(conn.ID, new(sync.Mutex))
+	key := conn.ID
+	if personsOwn(conn) {
+		key = conn.Place.ID // they share one allowance
+	}
+	lock, _ := s.syncing.LoadOrStore(key, new(sync.Mutex))
 	lock.(*sync.Mutex).Lock()
 	defer lock.(*sync.Mutex).Unlock()
 	for {
@@ -142,6 +146,9 @@ func (s *Service) trySync(ctx context.Context, probed *catalog.Connection, viewe
 	last, accept := sh.viewers[viewer], conn.Review == config.ReviewFirstSeen && !sh.settled
 	var summary Summary
 	if last == nil || last.digest != now.digest || !last.complete() || accept {
+		if err := s.checkAllowance(conn, now); err != nil {
+			return Summary{}, err
+		}
 		p, err := s.plan(ctx, conn, sh, viewer, now, accept)
 		if err == nil {
 			err = p.apply(ctx, s.db)
