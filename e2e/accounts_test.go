@@ -276,3 +276,92 @@ func TestOneLegateConnectsToAnotherWithOnlyItsURL(t *testing.T) {
 		t.Errorf("%d calls arrived", n)
 	}
 }
+
+func TestErasedTokensAreRevokedAtTheProvider(t *testing.T) {
+	p := providertest.New(t, providertest.Options{})
+	upstream := oauthUpstream(t, p, modernUpstream)
+	l := legatetest.Start(t, accountsBase+oauthServerFile(upstream))
+	member, other := newAccountHolder(t, l, legatetest.Member), newAccountHolder(t, l, legatetest.Other)
+	member.finish(l, member.consent(l, "wiki"))
+	other.finish(l, other.consent(l, "wiki"))
+	if l.Run("user", "disable", legatetest.Member); p.Count("revoked") != 1 {
+		t.Errorf("the command ended after %d revocations", p.Count("revoked"))
+	}
+	l.Client(other.token).MustCall("wiki__whoami", "")
+
+	other.browse(l, "POST /api/apps/custom", fmt.Sprintf(`{"name":"mine","url":%q}`, upstream.URL))
+	other.finish(l, other.consent(l, "mine"))
+	other.browse(l, "DELETE /api/mcp/instances/mine", "")
+	legatetest.Eventually(t, "the removed connection's token is revoked", func() bool { return p.Count("revoked") == 2 })
+}
+
+func TestAMemberCanDisconnectFromADisabledConnection(t *testing.T) {
+	p := providertest.New(t, providertest.Options{})
+	upstream := oauthUpstream(t, p, modernUpstream)
+	l := legatetest.Start(t, accountsBase+oauthServerFile(upstream))
+	member, owner := newAccountHolder(t, l, legatetest.Member), l.Key(legatetest.Owner)
+	l.MustAPI(owner, "POST /api/apps/custom", fmt.Sprintf(`{"name":"docs","level":"organization","url":%q}`, upstream.URL))
+	member.finish(l, member.consent(l, "wiki"))
+	member.finish(l, member.consent(l, "docs"))
+	l.MustAPI(owner, "PATCH /api/mcp/instances/docs", `{"enabled":false}`)
+	l.Stop()
+	l.Rewrite(accountsBase)
+	l.Serve()
+
+	if own := member.browse(l, "GET /api/mcp/accounts", "").Body; strings.Count(own, `"disabled":true`) != 2 || strings.Contains(own, "connectUrl") {
+		t.Errorf("the member's accounts: %s", own)
+	}
+	for _, name := range []string{"wiki", "docs"} {
+		disconnect := "DELETE /api/mcp/instances/" + name + "/account"
+		if stranger, own := l.API(l.Key(legatetest.Other), disconnect, ""), member.browse(l, disconnect, ""); stranger.Status != http.StatusNotFound || own.Status != http.StatusNoContent {
+			t.Errorf("%s: someone else got %v, and the member %v", name, stranger, own)
+		}
+	}
+	if own := member.browse(l, "GET /api/mcp/accounts", "").Body; strings.Contains(own, "connectionName") || p.Count("revoked") != 2 {
+		t.Errorf("after %d revocations: %s", p.Count("revoked"), own)
+	}
+}
+
+func TestAnOwnerWhoResetsAPasswordFindsNoCredentials(t *testing.T) {
+	p, hosted := providertest.New(t, providertest.Options{}), mcptest.Start(t, modernUpstream)
+	upstream := oauthUpstream(t, p, modernUpstream)
+	l := legatetest.Start(t, accountsBase+oauthServerFile(upstream))
+	member, owner := newAccountHolder(t, l, legatetest.Member), newAccountHolder(t, l, legatetest.Owner)
+	member.finish(l, member.consent(l, "wiki"))
+	member.browse(l, "POST /api/apps/custom", fmt.Sprintf(`{"name":"mine","url":"%s?key=theirs"}`, hosted.URL))
+	member = newAccountHolder(t, l, legatetest.Member) // the operator's link takes nothing away
+	l.Client(member.token).MustCall("wiki__whoami", "")
+	l.Client(member.token).MustCall("mine__echo", "")
+
+	link := legatetest.Decode[map[string]string](t, owner.browse(l, "POST /api/people/"+legatetest.Member+"/link", "").Body)["url"]
+	_, token, _ := strings.Cut(link, "token=")
+	if reply := l.API("", "POST /api/sign-in/link", fmt.Sprintf(`{"token":%q,"password":"chosen by the owner 42"}`, token)); reply.Status/100 != 2 {
+		t.Fatal(reply)
+	}
+	member.token = l.Token(legatetest.Member)
+	member.sees(l, "wiki__connect")
+	if member.mustConnect(l, "wiki__whoami"); len(upstream.Calls()) != 1 || !l.Client(member.token).Call("mine__echo", "").Unknown() || len(hosted.Calls()) != 1 {
+		t.Error("a server was called with the member's credential")
+	}
+}
+
+func TestAFlowBegunWithAKeyIsFinishedByTheClientThatBeganIt(t *testing.T) {
+	p := providertest.New(t, providertest.Options{})
+	l := legatetest.Start(t, accountsBase+oauthServerFile(oauthUpstream(t, p, modernUpstream)))
+	begin := func(email string) (jar *accountHolder, callback string) {
+		reply := l.API(l.Key(email), "POST /api/mcp/instances/wiki/oauth/start", "")
+		cookie, _, _ := strings.Cut(reply.Header.Get("Set-Cookie"), ";")
+		back := providertest.Consent(t, legatetest.Decode[map[string]string](t, reply.Body)["authorizationUrl"], email)
+		return &accountHolder{t, email, cookie, l.Token(email)}, "GET " + back.RequestURI()
+	}
+	member, callback := begin(legatetest.Member)
+	other, theirs := begin(legatetest.Other)
+	l.Run("user", "disable", legatetest.Other)
+	for _, reply := range []legatetest.Reply{other.browse(l, callback, ""), other.browse(l, theirs, ""), member.browse(l, theirs, ""), member.browse(l, "GET /api/mcp/accounts", "")} {
+		if reply.Status != http.StatusUnauthorized || p.Count("/token") != 0 {
+			t.Errorf("got %v", reply)
+		}
+	}
+	member.finish(l, callback)
+	member.sees(l, "wiki__for_member wiki__whoami")
+}

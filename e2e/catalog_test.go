@@ -364,3 +364,22 @@ func TestInstallingAServerThatAnswersOnlyAnIdentity(t *testing.T) {
 		t.Errorf("before any call, %+v has the keys %s", identity, keys)
 	}
 }
+
+func TestAMemberCannotRenameTheirWayPastARule(t *testing.T) {
+	t.Parallel()
+	server := mcptest.Start(t, mcptest.Options{Tools: []mcptest.Tool{{Name: "refund"}}})
+	s := openShop(t, "policies: [{tools: [erp__refund], effect: deny}]")
+	s.install(s.admin, "POST /api/apps/custom", `{"name":"erp","url":%q,"headers":{"X-Key":"the admin's"},"place":"member@example.com"}`, server.URL)
+	s.refuses(http.StatusForbidden, "installed for you", s.member, "PATCH /api/mcp/instances/erp", `{"name":"free"}`)
+	s.MustAPI(s.admin, "PATCH /api/mcp/instances/erp", `{"enabled":false}`)
+	s.refuses(http.StatusForbidden, "installed for you", s.member, "PATCH /api/mcp/instances/erp", `{"enabled":true}`)
+	offersOnly(t, s.Client(s.Token(legatetest.Member)), server, "", "free__refund", "erp__refund")
+}
+
+func TestConnectingAnAppTakesNoBody(t *testing.T) {
+	t.Parallel()
+	s := openShop(t, "")
+	entry := s.MustAPI(s.admin, "POST /api/mcp/catalog", fmt.Sprintf(`{"name":"notes","url":%q}`, mcptest.Start(t, mcptest.Options{}).URL))
+	s.MustAPI(s.member, "POST /api/apps/"+entry.Text("id")+"/connect", "")
+	s.Client(s.Token(legatetest.Member)).MustCall("notes__echo", "")
+}

@@ -15,16 +15,22 @@ import (
 
 	"github.com/legate/legate/internal/legatetest"
 	"github.com/legate/legate/internal/provider/providertest"
+	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/store/storetest"
 )
 
 func TestNoSecretIsInTheDatabaseLogsRepliesOrAudit(t *testing.T) {
+	t.Run("sqlite", func(t *testing.T) { scanForSecrets(t, "") })
+	t.Run("postgres", func(t *testing.T) { scanForSecrets(t, storetest.Postgres(t)) })
+}
+
+func scanForSecrets(t *testing.T, postgres string) {
 	p, keyed := providertest.New(t, providertest.Options{}), keyedUpstream(t)
 	oauth := oauthUpstream(t, p, modernUpstream)
-	l := legatetest.Start(t, accountsBase+fmt.Sprintf(`servers:
+	l := legatetest.Start(t, accountsBase+fmt.Sprintf("database: %q\n", postgres)+fmt.Sprintf(`servers:
   filed: {url: "%[1]s?k=${QUERY}", review: first_seen, headers: {X-Extra: "${HEADER}"}, auth: {method: api_key, secret: "${KEY}"}}
   refused: {url: "%[1]s?k=${QUERY}", auth: {method: api_key, secret: bad-FileSecret4}}
-  down: {url: "http://%[2]s/mcp?k=${QUERY}", auth: {method: basic, username: legate, secret: FilePassword5}}
+  down: {url: "http://%[2]s/FilePath10aaaaaaaa/mcp?k=${QUERY}", auth: {method: basic, username: legate, secret: FilePassword5}}
   own: {url: %[1]s, review: first_seen, auth: {method: api_key}}
   wiki: {url: %[3]s, review: first_seen, auth: {method: oauth2}}
   robot: {url: %[3]s, review: first_seen, auth: {method: oauth2, grant: client_credentials, client_id: %s, client_secret: %q}}
@@ -43,6 +49,9 @@ func TestNoSecretIsInTheDatabaseLogsRepliesOrAudit(t *testing.T) {
 	see(owner.browse(l, "POST /api/apps/custom", custom), http.StatusCreated)
 	see(owner.browse(l, "POST /api/apps/custom", fmt.Sprintf(`{"name":"mine","url":%q,"auth":{"method":"oauth2","clientId":%q,"clientSecret":%q}}`,
 		oauth.URL, providertest.ClientID, providertest.ClientSecret)), http.StatusCreated)
+	hosted := fmt.Sprintf(`{"name":"hosted","url":"http://%s/s/EntryPath11aaaaaaaa/mcp","auth":{"method":"oauth2"}}`, legatetest.FreeAddress(t))
+	see(owner.browse(l, "POST /api/apps/custom", hosted), http.StatusCreated)
+	see(owner.browse(l, "POST /api/mcp/instances/hosted/oauth/start", ""), http.StatusBadGateway)
 	for _, name := range []string{"desk", "own"} {
 		set := "POST /api/mcp/instances/" + name + "/secret"
 		for _, body := range []string{`{"secret":"bad-Pasted8"}`, `{"secret":["good-Pasted9"]}`, `{"secret":"good-Pasted9\nx"}`, `{"secret":"good-Pasted9"`} {
@@ -78,9 +87,12 @@ func TestNoSecretIsInTheDatabaseLogsRepliesOrAudit(t *testing.T) {
 	l.Kill() // leaves the write-ahead log as it is
 
 	places := dataFiles(t, l)
+	if postgres != "" {
+		places["legate.db"] = everyValue(t, postgres)
+	}
 	_, cookie, _ := strings.Cut(owner.cookie, "=")
 	secrets := append(p.Secrets(), owner.token, cookie, "FileQuery1", "FileHeader2", "FileSecret3", "FileSecret4", "FilePassword5", "legate:FilePassword5",
-		"EntryQuery6", "EntryHeader7", "Pasted8", "Pasted9", "good-Pasted9")
+		"EntryQuery6", "EntryHeader7", "FilePath10", "EntryPath11", "Pasted8", "Pasted9", "good-Pasted9")
 	for _, line := range regexp.MustCompile(`(?m)^\d+ (\S+)`).FindAllStringSubmatch(places["vault.keys"], -1) {
 		key, _ := base64.StdEncoding.DecodeString(line[1])
 		secrets = append(secrets, string(key))
@@ -91,6 +103,25 @@ func TestNoSecretIsInTheDatabaseLogsRepliesOrAudit(t *testing.T) {
 	if ref := regexp.MustCompile(`secret_[a-z2-7]{20}`); ref.MatchString(shown.String()+l.Log()) || !ref.MatchString(places["legate.db"]+places["legate.db-wal"]) {
 		t.Error("a reference was shown, or none is stored")
 	}
+}
+
+// everyValue returns all that the tables of a PostgreSQL schema hold, with binary values as they are.
+func everyValue(t *testing.T, source string) string {
+	db := storetest.Open(t, source)
+	columns, err := store.All(t.Context(), db, store.Value[string],
+		`SELECT format('SELECT %I FROM %I', column_name, table_name) FROM information_schema.columns WHERE table_schema = current_schema()`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var all strings.Builder
+	for _, query := range columns {
+		values, err := store.All(t.Context(), db, store.Value[[]byte], query)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintf(&all, "%s\n", values)
+	}
+	return all.String()
 }
 
 func dataFiles(t *testing.T, l *legatetest.Legate) map[string]string {

@@ -83,6 +83,7 @@ type Service struct {
 	renewals singleflight.Group // by account id
 	renewing sync.RWMutex       // read-held by each renewal; guards closed
 	closed   bool
+	revoking sync.WaitGroup
 
 	mu     sync.RWMutex
 	byID   map[string]*account
@@ -96,7 +97,7 @@ type account struct {
 }
 
 // New loads the accounts, without their secrets, and arranges for them to be
-// erased with their connection's address and when their person is disabled.
+// erased with their connection's address and when their person is disabled or handed over.
 func New(ctx context.Context, deps Deps) (*Service, error) {
 	s := &Service{
 		db: deps.DB, vault: deps.Vault, egress: deps.Egress, directory: deps.Directory, catalog: deps.Catalog, now: deps.Now,
@@ -107,6 +108,7 @@ func New(ctx context.Context, deps Deps) (*Service, error) {
 	}
 	deps.Catalog.OnDrop(s.dropConnection)
 	deps.Directory.OnDisable(s.dropPerson)
+	deps.Directory.OnHandOver(s.dropPerson)
 	return s, deps.DB.Feed.Watch(ctx, Kind, s.reload)
 }
 
@@ -152,6 +154,19 @@ func (s *Service) held(conn *catalog.Connection, person string) *account {
 		return a
 	}
 	return nil
+}
+
+// connectionsOf returns the connections, in any state, on which a person has an account.
+func (s *Service) connectionsOf(person string) []*catalog.Connection {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var conns []*catalog.Connection
+	for id, people := range s.byConn {
+		if conn := s.catalog.Known(id); conn != nil && people[person] != nil && people[person].keptFor(conn) {
+			conns = append(conns, conn)
+		}
+	}
+	return conns
 }
 
 func (s *Service) heldOn(conn *catalog.Connection) []*account {

@@ -25,8 +25,9 @@ var errFlow = fault.Invalid.Errorf("this request is unknown, was already used, o
 
 // Started is a request for consent that waits for the person's browser.
 type Started struct {
-	AuthorizationURL string    `json:"authorizationUrl" doc:"Open this in a browser that is signed in to Legate as you."`
+	AuthorizationURL string    `json:"authorizationUrl" doc:"Open this in the client that asked, with its cookies, or in a browser that is signed in to Legate as you."`
 	ExpiresAt        time.Time `json:"expiresAt"`
+	State            string    `json:"-"`
 }
 
 // Start begins connecting c's own account by OAuth.
@@ -66,7 +67,7 @@ func (s *Service) Start(ctx context.Context, c *caller.Caller, connection string
 	if err != nil {
 		return Started{}, err
 	}
-	return Started{AuthorizationURL: request.URL(state), ExpiresAt: expires}, nil
+	return Started{AuthorizationURL: request.URL(state), ExpiresAt: expires, State: state}, nil
 }
 
 // authorization settles where to ask, as which client, and for which scopes.

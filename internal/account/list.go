@@ -3,8 +3,6 @@ package account
 import (
 	"cmp"
 	"context"
-	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/legate/legate/internal/audit"
@@ -38,6 +36,7 @@ type Account struct {
 	Status         Status    `json:"status" enum:"not_connected,connected,expired"`
 	Scopes         []string  `json:"scopes,omitempty"`
 	WantedScopes   []string  `json:"wantedScopes,omitempty" doc:"What the server has asked for since; connecting again requests them."`
+	Disabled       bool      `json:"disabled,omitzero" doc:"The connection is switched off. The account is kept, and can be disconnected."`
 	ConnectedAt    time.Time `json:"connectedAt,omitzero"`
 	ConnectURL     string    `json:"connectUrl,omitempty"`
 }
@@ -50,14 +49,14 @@ func (s *Service) person(id string) *directory.Person {
 // show describes a person's account on conn. r is nil if they have none.
 func (s *Service) show(conn *catalog.Connection, person string, r *row) Account {
 	a := Account{
-		Connection: conn.ID, ConnectionName: conn.Name, Title: conn.Title, Address: conn.Audience(), Method: conn.Auth.Method,
-		Shared: conn.Shared, Person: person, Email: s.person(person).Email, Status: NotConnected,
+		Connection: conn.ID, ConnectionName: conn.Name, Title: conn.Title, Address: conn.ShownURL(), Method: conn.Auth.Method,
+		Shared: conn.Shared, Person: person, Email: s.person(person).Email, Status: NotConnected, Disabled: conn.State != catalog.Enabled,
 	}
-	if conn.Personal() {
+	if conn.Personal() && !a.Disabled {
 		a.ConnectURL = s.ConnectURL(conn)
 	}
 	if r != nil {
-		a.Status, a.Scopes, a.WantedScopes, a.ConnectedAt = Connected, r.scopes, r.wanted, r.created
+		a.Status, a.Method, a.Scopes, a.WantedScopes, a.ConnectedAt = Connected, r.method, r.scopes, r.wanted, r.created
 		if r.expired() {
 			a.Status = Expired
 		}
@@ -66,7 +65,10 @@ func (s *Service) show(conn *catalog.Connection, person string, r *row) Account 
 }
 
 func (s *Service) standing(conn *catalog.Connection, person string) Account {
-	if a := s.held(conn, person); a != nil {
+	s.mu.RLock()
+	a := s.byConn[conn.ID][person]
+	s.mu.RUnlock()
+	if a != nil && a.keptFor(conn) {
 		return s.show(conn, person, &a.row)
 	}
 	return s.show(conn, person, nil)
@@ -92,9 +94,12 @@ func (s *Service) Own(c *caller.Caller, page store.Page) (store.List[Account], e
 	if !c.IsPerson() {
 		return store.List[Account]{}, fault.Forbidden.Errorf("only a person has accounts")
 	}
-	conns := slices.DeleteFunc(slices.Clone(s.catalog.All()), func(conn *catalog.Connection) bool {
-		return !conn.Personal() || !conn.Admits(c) && s.held(conn, c.Person) == nil
-	})
+	conns := s.connectionsOf(c.Person)
+	for _, conn := range s.catalog.All() {
+		if conn.Personal() && conn.Admits(c) && s.held(conn, c.Person) == nil {
+			conns = append(conns, conn)
+		}
+	}
 	list, err := store.Slice(page, conns, func(conn *catalog.Connection) string { return conn.Name + " " + conn.ID })
 	return convert(list, func(conn *catalog.Connection) Account { return s.standing(conn, c.Person) }), err
 }
@@ -124,7 +129,7 @@ func (s *Service) Disconnect(ctx context.Context, c *caller.Caller, connection, 
 	if err != nil {
 		return err
 	}
-	var erased *secret
+	var erased []revocation
 	err = s.db.Write(ctx, func(tx *store.Tx) error {
 		match := where("connection_id = ? AND person = ?", conn.ID, holder.ID)
 		rows, err := readRows(ctx, tx, match)
@@ -133,26 +138,28 @@ func (s *Service) Disconnect(ctx context.Context, c *caller.Caller, connection, 
 		} else if len(rows) == 0 {
 			return fault.NotFound.Errorf("there is no such account on %s", conn.Name)
 		}
-		erased, _ = get[secret](ctx, tx, s.vault, rows[0].ref, purposeAccount, rows[0].owner()) // one that cannot be read is erased all the same
+		erased = s.revocations(ctx, tx, rows)
 		if err := s.drop(ctx, tx, match); err != nil {
 			return err
 		}
 		return audit.Append(ctx, tx, c, audit.Change{Action: "account.disconnect", Target: conn.Name, Detail: conn.ID + ", " + cmp.Or(holder.Email, "the shared key")})
 	})
-	if err == nil && erased != nil && erased.Grant != nil {
-		if err := erased.current(conn).Revoke(context.WithoutCancel(ctx), s.client(conn)); err != nil {
-			slog.WarnContext(ctx, "an erased token was not revoked", "connection", conn.Name, "person", holder.ID, "error", err)
-		}
+	if err == nil {
+		s.revoke(ctx, erased)
 	}
 	return err
 }
 
 func (s *Service) disconnectable(ctx context.Context, c *caller.Caller, connection, person string) (*catalog.Connection, *directory.Person, error) {
-	// A person can withdraw their credential from a connection that no longer reaches them.
-	if conn := s.catalog.Get(connection); conn != nil && c.IsPerson() && person == "" && s.held(conn, c.Person) != nil {
-		return conn, s.person(c.Person), nil
-	}
 	conn, err := s.catalog.Resolve(c, connection)
+	// A person can withdraw their credential from a connection that is disabled, or no longer reaches them.
+	if err != nil && c.IsPerson() && person == "" {
+		for _, own := range s.connectionsOf(c.Person) {
+			if own.ID == connection || own.Name == connection {
+				return own, s.person(c.Person), nil
+			}
+		}
+	}
 	switch {
 	case err != nil:
 		return nil, nil, err

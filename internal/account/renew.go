@@ -92,8 +92,10 @@ func (s *Service) postpone(a *account, old *secret) bool {
 	return now.Before(old.Expires)
 }
 
-// Close waits until the tokens that providers are issuing have been stored, and lets no further renewal begin.
+// Close waits until the tokens that providers are issuing have been stored and
+// erased ones have been revoked, and lets no further renewal begin.
 func (s *Service) Close() {
+	s.revoking.Wait()
 	s.renewing.Lock()
 	defer s.renewing.Unlock()
 	s.closed = true

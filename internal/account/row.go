@@ -52,6 +52,11 @@ func (r *row) fits(conn *catalog.Connection) bool {
 	return r.connection == conn.ID && r.address == conn.Address && r.method == conn.Auth.Method && (r.person == "") == conn.Shared
 }
 
+// keptFor is fits, but also true on a connection that is out of use, whose address may be unknown.
+func (r *row) keptFor(conn *catalog.Connection) bool {
+	return r.fits(conn) || conn.State != catalog.Enabled
+}
+
 func owner(connection, person string) string { return connection + "/" + person }
 
 func (r *row) owner() string { return owner(r.connection, r.person) }
@@ -184,12 +189,12 @@ func (s *Service) drop(ctx context.Context, tx *store.Tx, match *store.Where) er
 }
 
 func (s *Service) dropPerson(ctx context.Context, tx *store.Tx, person string) error {
-	return s.drop(ctx, tx, where("person = ?", person))
+	return s.dropAndRevoke(ctx, tx, where("person = ?", person))
 }
 
 func (s *Service) dropConnection(ctx context.Context, tx *store.Tx, id string) error {
 	if err := s.forgetClient(ctx, tx, id); err != nil {
 		return err
 	}
-	return s.drop(ctx, tx, where("connection_id = ?", id))
+	return s.dropAndRevoke(ctx, tx, where("connection_id = ?", id))
 }

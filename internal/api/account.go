@@ -12,49 +12,48 @@ import (
 	"github.com/legate/legate/internal/store"
 )
 
-// AccountPath names the connection that an account is on.
-type AccountPath struct {
-	Instance string `path:"instance" doc:"The connection's id or name."`
-}
-
 func (a *API) accountRoutes() {
 	const tag = "Accounts"
 	handle(a, op{ID: "listOwnAccounts", Route: "GET /api/mcp/accounts", Tag: tag, Summary: "List your accounts, and the connections that lack one"},
 		func(_ context.Context, c *caller.Caller, in *struct{ Paging }) (store.List[account.Account], error) {
 			return a.Accounts.Own(c, in.page())
 		})
-	handle(a, op{ID: "listAccounts", Route: "GET /api/mcp/instances/{instance}/accounts", Tag: tag, Summary: "List who has an account on a connection that you manage"},
+	handle(a, op{ID: "listAccounts", Route: "GET /api/mcp/instances/{instanceId}/accounts", Tag: tag, Summary: "List who has an account on a connection that you manage"},
 		func(_ context.Context, c *caller.Caller, in *struct {
-			AccountPath
+			ConnectionPath
 			Paging
 		}) (store.List[account.Account], error) {
 			return a.Accounts.On(c, in.Instance, in.page())
 		})
-	handle(a, op{ID: "getAccount", Route: "GET /api/mcp/instances/{instance}/account", Tag: tag, Summary: "See whether you are connected, or the shared key is set"},
-		func(_ context.Context, c *caller.Caller, in *AccountPath) (account.Account, error) {
+	handle(a, op{ID: "getAccount", Route: "GET /api/mcp/instances/{instanceId}/account", Tag: tag, Summary: "See whether you are connected, or the shared key is set"},
+		func(_ context.Context, c *caller.Caller, in *ConnectionPath) (account.Account, error) {
 			return a.Accounts.Get(c, in.Instance)
 		})
-	handleEmpty(a, op{ID: "disconnectAccount", Route: "DELETE /api/mcp/instances/{instance}/account", Tag: tag, Summary: "Erase your account, or the shared key"},
+	handleEmpty(a, op{ID: "disconnectAccount", Route: "DELETE /api/mcp/instances/{instanceId}/account", Tag: tag, Summary: "Erase your account, or the shared key"},
 		func(ctx context.Context, c *caller.Caller, in *struct {
-			AccountPath
+			ConnectionPath
 			Person string `query:"person" doc:"For an admin: the email or id of the person whose account to erase."`
 		}) error {
 			return a.Accounts.Disconnect(ctx, c, in.Instance, in.Person)
 		})
-	handle(a, op{ID: "setSecret", Route: "POST /api/mcp/instances/{instance}/secret", Tag: tag, Summary: "Give a connection your secret, or its shared API key",
+	handle(a, op{ID: "setSecret", Route: "POST /api/mcp/instances/{instanceId}/secret", Tag: tag, Summary: "Give a connection your secret, or its shared API key",
 		Doc: "The server is asked first. The secret is never read back."},
 		func(ctx context.Context, c *caller.Caller, in *struct {
-			AccountPath
+			ConnectionPath
 			Body account.NewSecret
 		}) (account.Account, error) {
 			return a.Accounts.SetSecret(ctx, c, in.Instance, in.Body)
 		})
-	handle(a, op{ID: "startOAuth", Route: "POST /api/mcp/instances/{instance}/oauth/start", Tag: tag, Summary: "Begin connecting your account by OAuth"},
-		func(ctx context.Context, c *caller.Caller, in *AccountPath) (account.Started, error) {
-			return a.Accounts.Start(ctx, c, in.Instance)
+	handle(a, op{ID: "startOAuth", Route: "POST /api/mcp/instances/{instanceId}/oauth/start", Tag: tag, Summary: "Begin connecting your account by OAuth"},
+		func(ctx context.Context, c *caller.Caller, in *ConnectionPath) (account.Started, error) {
+			started, err := a.Accounts.Start(ctx, c, in.Instance)
+			if x := exchangeOf(ctx); err == nil && c.Kind == caller.KindKey {
+				a.SignIn.ExpectComeback(x.w, x.r, started.State, started.ExpiresAt)
+			}
+			return started, err
 		})
 	handleRaw(a, op{ID: "finishOAuth", Route: "GET " + account.CallbackPath, Tag: tag, Summary: "Where a provider sends the browser back",
-		Doc:    "It takes the session that began the flow or, if an API key did, any session or key of the same person. A refusal is plain text.",
+		Doc:    "It takes the session that began the flow or, if an API key did, the cookie that came with the authorization address, or any session or key of the same person. A refusal is plain text.",
 		Status: http.StatusSeeOther, Access: public, AnyQuery: true}, a.finishOAuth)
 }
 
@@ -64,8 +63,11 @@ func (a *API) finishOAuth(w http.ResponseWriter, r *http.Request, _ *caller.Call
 	var connected account.Account
 	c, err := a.authenticate(r, people)
 	if f, ok := fault.As(err); ok {
-		err = f.Kind.Errorf("this browser is not signed in to Legate as the person who began connecting")
-	} else if err == nil {
+		if c, err = a.SignIn.Comeback(w, r, r.URL.Query().Get("state")), nil; c == nil {
+			err = f.Kind.Errorf("this browser is not signed in to Legate as the person who began connecting")
+		}
+	}
+	if err == nil {
 		connected, err = a.Accounts.Callback(r.Context(), c, r.URL.Query())
 	}
 	if err != nil {

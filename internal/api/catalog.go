@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -144,10 +145,11 @@ func (a *API) appRoutes() {
 	handle(a, op{ID: "connectApp", Route: "POST /api/apps/{entryId}/connect", Tag: appsTag, Status: http.StatusCreated, Summary: "Connect an app", Doc: needsGrant},
 		func(ctx context.Context, c *caller.Caller, in *struct {
 			EntryPath
-			Body appConnection
+			Body *appConnection
 		},
 		) (gateway.Installed, error) {
-			return a.install(ctx, c, in.Body.Connecting, catalog.Installation{Source: catalog.SourceStore, Entry: in.Entry, Name: in.Body.Name})
+			how := cmp.Or(in.Body, &appConnection{})
+			return a.install(ctx, c, how.Connecting, catalog.Installation{Source: catalog.SourceStore, Entry: in.Entry, Name: how.Name})
 		})
 	handle(a, op{
 		ID: "connectCustomApp", Route: "POST /api/apps/custom", Tag: appsTag, Status: http.StatusCreated, Summary: "Connect a server by its address",

@@ -54,6 +54,7 @@ func New(ctx context.Context, deps Deps) (*Service, error) {
 	s := &Service{db: deps.DB, vault: deps.Vault, directory: deps.Directory, loaded: map[string]*loaded{}}
 	s.cfg.Store(deps.Config)
 	s.directory.OnDisable(s.disableOwn)
+	s.directory.OnHandOver(s.eraseOwnSecrets)
 	if err := deps.DB.Feed.Watch(ctx, Kind, s.reload); err != nil {
 		return nil, err
 	}
@@ -197,6 +198,9 @@ func (s *Service) Get(id string) *Connection {
 	}
 	return nil
 }
+
+// Known returns the connection with this id in any state, or nil.
+func (s *Service) Known(id string) *Connection { return s.index.Load().byID[id] }
 
 // All returns every enabled connection, by name. The slice must not be modified.
 func (s *Service) All() []*Connection { return s.index.Load().enabled }

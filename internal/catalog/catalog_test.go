@@ -192,7 +192,7 @@ func TestAMemberCannotChooseWhomAnIdentityIsFor(t *testing.T) {
 
 		given := ct.Must(w.Install(ctx, w.Admin, in))(t)
 		ct.Refused(w.Update(ctx, w.Member, given.ID, catalog.InstancePatch{URL: new("https://mine.example")}))(t, fault.Forbidden, "organization's entries")
-		renamed := ct.Must(w.Update(ctx, w.Member, given.ID, catalog.InstancePatch{Name: new("payroll")}))(t)
+		renamed := ct.Must(w.Update(ctx, w.Admin, given.ID, catalog.InstancePatch{Name: new("payroll")}))(t)
 		if id := renamed.Identity; id.Audience != identity.Audience || id.Issuer != "http://"+config.DefaultListen || renamed.AuthMode() != "lead" {
 			t.Errorf("got %+v", id)
 		}
@@ -354,5 +354,28 @@ func TestMatchAgreesWithARegularExpression(t *testing.T) {
 		if want := regexp.MustCompile("^" + strings.ReplaceAll(pattern, "*", ".*") + "$").MatchString(name); catalog.Match(pattern, name) != want {
 			t.Fatalf("want %v", want)
 		}
+	})
+}
+
+func TestAKeyInAPathIsKeptAsASecret(t *testing.T) {
+	each(t, "", func(t *testing.T, w *ct.World) {
+		ctx := t.Context()
+		for address, want := range map[string]string{
+			"https://a.example/api/mcp/s/ZjM0YTk5MmItN2Q/x==/mcp":             "https://a.example/api/mcp/s/…",
+			"https://a.example/fc-0123456789abcdef/v2/mcp?region=eu":          "https://a.example/…",
+			"https://a.example/mcp/3f2b8c1e-7d4a-4b6f-9e0d-5a1c2b3d4e5f":      "https://a.example/mcp/…",
+			"https://a.example/qwertzuiopasdfghjklyxcvb/sse":                  "https://a.example/…",
+			"https://a-long-host-name-1.example/v2/customer-support-desk/mcp": "https://a-long-host-name-1.example/v2/customer-support-desk/mcp",
+		} {
+			e := ct.Must(w.CreateEntry(ctx, w.Admin, catalog.NewEntry{URL: address}))(t)
+			conn := ct.Must(w.Install(ctx, w.Admin, catalog.Installation{Source: catalog.SourceAPI, Entry: e.ID}))(t)
+			if e.URL != want || e.Published != (address == want) || conn.URL != address || w.Show(w.Admin, conn).Details.URL != want {
+				t.Errorf("%s became %+v, and is called at %s", address, e, conn.URL)
+			}
+			if ct.Must(w.UpdateEntry(ctx, w.Admin, e.ID, catalog.EntryPatch{URL: &e.URL}))(t); w.Get(conn.ID).URL != address {
+				t.Errorf("saving %s as it was shown changed it to %s", address, w.Get(conn.ID).URL)
+			}
+		}
+		ct.Refused(w.CreateEntry(ctx, w.Admin, catalog.NewEntry{URL: "https://a.example/…"}))(t, fault.Invalid, "give the whole one")
 	})
 }

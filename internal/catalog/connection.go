@@ -46,7 +46,7 @@ type Connection struct {
 	State     State
 
 	Transport string // config.TransportHTTP, TransportSSE or TransportStdio
-	URL       string // with its query: never show or log it, use Audience
+	URL       string // with its query: never show or log it, use ShownURL
 	DialURL   string
 	Command   string
 	Args      []string
@@ -85,8 +85,11 @@ func (c *Connection) AuthMode() string {
 	return "project"
 }
 
-// Audience returns the public address without its query. It is safe to show.
+// Audience returns the public address without its query, for the server itself. Its path may hold a key.
 func (c *Connection) Audience() string { return config.Audience(c.URL) }
+
+// ShownURL returns as much of the address as is safe to show.
+func (c *Connection) ShownURL() string { return shown(c.URL) }
 
 // NeedsGrant reports whether a tool is closed until a grant opens it.
 func (c *Connection) NeedsGrant() bool {

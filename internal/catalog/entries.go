@@ -27,8 +27,9 @@ type NewEntry struct {
 	Scopes      []config.Scope    `json:"scopes,omitempty"`
 	Gates       []config.Gate     `json:"gates,omitempty"`
 	TeamAware   bool              `json:"teamAware,omitzero"`
-	Published   *bool             `json:"published,omitzero" doc:"Default: true for an admin's entry that has no query and no fixed headers"`
+	Published   *bool             `json:"published,omitzero" doc:"Default: true for an admin's entry that has no secret in its address and no fixed headers"`
 	Library     string            `json:"-"`
+	PublicPath  bool              `json:"-"` // the library publishes the address's whole path
 
 	custom bool
 }
@@ -77,7 +78,7 @@ func (s *Service) createEntry(ctx context.Context, tx *store.Tx, c *caller.Calle
 			return nil, err
 		}
 		for _, twin := range twins {
-			if twin.URL == e.URL && !twin.HasQuery && !e.HasQuery {
+			if twin.URL == e.URL && !twin.HasSecretAddress() && !e.HasSecretAddress() {
 				return twin, nil
 			}
 		}
@@ -100,7 +101,7 @@ func (s *Service) draft(c *caller.Caller, owner string, in NewEntry) (*Entry, er
 		Definition: Definition{Transport: in.Transport, Scopes: in.Scopes, Gates: in.Gates, TeamAware: in.TeamAware},
 		CreatedAt:  time.Now().UTC().Truncate(time.Millisecond), org: c.Org, secrets: secrets{Headers: in.Headers},
 	}
-	e.setURL(in.URL)
+	e.setURL(in.URL, in.PublicPath)
 	if in.Auth != nil {
 		e.setAuth(*in.Auth)
 	}
@@ -110,7 +111,9 @@ func (s *Service) draft(c *caller.Caller, owner string, in NewEntry) (*Entry, er
 }
 
 // lendsSecrets reports whether installing the entry may give access that no credential of the installer's does.
-func (e *Entry) lendsSecrets() bool { return e.secrets.Query != "" || len(e.secrets.Headers) > 0 }
+func (e *Entry) lendsSecrets() bool {
+	return e.secrets.Path != "" || e.secrets.Query != "" || len(e.secrets.Headers) > 0
+}
 
 func set[T any](field, value *T) {
 	if value != nil {
@@ -186,8 +189,9 @@ func (e *Entry) patch(p EntryPatch, limits config.Limits) (moved bool, err error
 	set(&e.Scopes, p.Scopes)
 	set(&e.Gates, p.Gates)
 	set(&e.TeamAware, p.TeamAware)
-	if p.URL != nil {
-		e.setURL(*p.URL)
+	// An address that comes back as it was shown is no change, unless that removes a query.
+	if p.URL != nil && (*p.URL != e.URL || e.HasQuery && !e.elided()) {
+		e.setURL(*p.URL, false)
 	}
 	e.secrets.ClientSecret = ""
 	if p.Auth != nil {
@@ -299,6 +303,14 @@ func (s *Service) deleteEntry(ctx context.Context, tx *store.Tx, c *caller.Calle
 // disableOwn switches off a disabled person's connections, so that they are no
 // longer probed, and erases the secrets of the person's own entries.
 func (s *Service) disableOwn(ctx context.Context, tx *store.Tx, personID string) error {
+	if err := s.eraseOwnSecrets(ctx, tx, personID); err != nil {
+		return err
+	}
+	return s.disable(ctx, tx, new(store.Where).And("place_id = ? AND source <> ? AND enabled", personID, SourceFile))
+}
+
+// eraseOwnSecrets erases the secrets of a person's own entries, and switches off the connections that used them.
+func (s *Service) eraseOwnSecrets(ctx context.Context, tx *store.Tx, personID string) error {
 	entries, err := store.All(ctx, tx, scanEntry, selectEntries+` WHERE owner = $1 AND secret_ref <> ''`, personID)
 	if err != nil {
 		return err
@@ -308,9 +320,16 @@ func (s *Service) disableOwn(ctx context.Context, tx *store.Tx, personID string)
 		if err := s.saveEntry(ctx, tx, e); err != nil {
 			return err
 		}
+		if err := s.disable(ctx, tx, new(store.Where).And("entry_id = ?", e.ID)); err != nil {
+			return err
+		}
 	}
-	own, err := readRecords(ctx, tx, new(store.Where).And("place_id = ? AND source <> ?", personID, SourceFile))
-	for _, r := range own {
+	return nil
+}
+
+func (s *Service) disable(ctx context.Context, tx *store.Tx, match *store.Where) error {
+	records, err := readRecords(ctx, tx, match)
+	for _, r := range records {
 		if r.Enabled = false; err == nil {
 			err = s.store(ctx, tx, caller.Legate(r.Org), "connection.disable", &r)
 		}

@@ -44,7 +44,7 @@ type Entry struct {
 // Definition is what can be shown of how to reach a server.
 type Definition struct {
 	Transport       string         `json:"transport"`
-	URL             string         `json:"url" doc:"Without its query, which is kept as a secret"`
+	URL             string         `json:"url" doc:"Without its query, and with … for any part of its path that looks like a key. Those are kept as secrets"`
 	HasQuery        bool           `json:"hasQuery"`
 	Auth            EntryAuth      `json:"auth"`
 	HasClientSecret bool           `json:"hasClientSecret"`
@@ -69,6 +69,7 @@ type EntryAuth struct {
 
 // secrets are the parts of a definition that only the vault holds.
 type secrets struct {
+	Path         string            `json:"path,omitempty"` // what the elision stands for
 	Query        string            `json:"query,omitempty"`
 	Headers      map[string]string `json:"headers,omitempty"`
 	ClientSecret string            `json:"clientSecret,omitempty"`
@@ -78,21 +79,13 @@ const secretsPurpose = "catalog entry"
 
 func (e *Entry) server() config.Server {
 	a := e.Auth
-	s := config.Server{
-		URL: e.URL, Transport: e.Transport, Headers: e.secrets.Headers, Scopes: e.Scopes, Gates: e.Gates, TeamAware: e.TeamAware,
+	return config.Server{
+		URL: e.address(), Transport: e.Transport, Headers: e.secrets.Headers, Scopes: e.Scopes, Gates: e.Gates, TeamAware: e.TeamAware,
 		Auth: config.Auth{
 			Method: a.Method, Header: a.Header, Prefix: a.Prefix, ClientID: a.ClientID, ClientSecret: e.secrets.ClientSecret,
 			Registration: a.Registration, Scopes: a.Scopes, AuthorizationURL: a.AuthorizationURL, TokenURL: a.TokenURL,
 		},
 	}
-	if e.secrets.Query != "" {
-		s.URL += "?" + e.secrets.Query
-	}
-	return s
-}
-
-func (e *Entry) setURL(address string) {
-	e.URL, e.secrets.Query, _ = strings.Cut(strings.TrimSpace(address), "?")
 }
 
 func (e *Entry) setAuth(auth EntryAuth) {
@@ -174,6 +167,8 @@ func checkRemote(server config.Server) (_ config.Server, err error) {
 		return server, errStdio
 	case strings.TrimSpace(server.URL) == "":
 		return server, fault.Field("url", "url is needed: the server's http:// or https:// address")
+	case strings.HasSuffix(config.Audience(server.URL), elision):
+		return server, errElided
 	}
 	server.Check("", func(key, message string) {
 		if err == nil {

@@ -194,6 +194,9 @@ func (s *Service) Update(ctx context.Context, c *caller.Caller, nameOrID string,
 		return nil, errDeclared
 	case !c.IsAdmin() && (p.Accept != nil || p.Direct != nil || p.DefaultDeny != nil || p.Identity != nil || p.NoIdentity):
 		return nil, errSettings
+	case !c.IsAdmin() && conn.Installer != c.Person && (p.Name != nil && *p.Name != conn.Name || p.Enabled != nil):
+		// Rules know it by its name, and it may carry secrets or an identity that its holder could not have given it.
+		return nil, fault.Forbidden.Errorf("this connection was installed for you, so only an owner or admin can rename, disable or enable it")
 	}
 	err = s.db.Write(ctx, func(tx *store.Tx) error {
 		if err := s.move(ctx, tx, c, conn, p.URL); err != nil {

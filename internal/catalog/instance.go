@@ -34,7 +34,7 @@ type InstanceDetail struct {
 	Installer   string          `json:"installer,omitempty"`
 	Shadowed    bool            `json:"shadowed" doc:"Another connection of the same name is used in its place: rename one of them"`
 	Transport   string          `json:"transport"`
-	URL         string          `json:"url,omitempty" doc:"Without its query"`
+	URL         string          `json:"url,omitempty" doc:"Without its query, or any part of its path that looks like a key"`
 	Command     string          `json:"command,omitempty" doc:"Without its arguments"`
 	HeaderNames []string        `json:"headerNames,omitempty"`
 	AuthMode    string          `json:"authMode"`
@@ -72,7 +72,7 @@ func (s *Service) Show(c *caller.Caller, conn *Connection) Instance {
 	}
 	if conn.ManagedBy(c) {
 		view.Details = &InstanceDetail{
-			Installer: conn.Installer, Shadowed: s.shadowed(conn), Transport: conn.Transport, URL: conn.Audience(), Command: conn.Command,
+			Installer: conn.Installer, Shadowed: s.shadowed(conn), Transport: conn.Transport, URL: conn.ShownURL(), Command: conn.Command,
 			HeaderNames: slices.Sorted(maps.Keys(conn.Headers)), AuthMode: conn.AuthMode(), Accept: conn.Accept, Review: conn.Review,
 			Sampling: conn.Sampling, Direct: conn.Direct, DefaultDeny: conn.DefaultDeny, TeamAware: conn.TeamAware,
 			Scopes: conn.Scopes, Gates: conn.Gates, Identity: s.identityDetail(conn),
@@ -89,6 +89,9 @@ func (s *Service) identityDetail(conn *Connection) *IdentityDetail {
 	detail := &IdentityDetail{Carrier: id.Carrier, Format: id.Format}
 	if id.Format == config.FormatJWT {
 		detail.IdentitySettings = IdentitySettings{Header: id.Header, Alg: id.Alg, Audience: id.Audience, TTLSeconds: int32(id.TTL.Seconds()), Claims: id.Claims}
+		if id.Audience == conn.Audience() {
+			detail.Audience = conn.ShownURL()
+		}
 		detail.Issuer, detail.JWKSURL = id.Issuer, s.cfg.Load().PublicURL+verify.IdentityKeysPath(conn.ID)
 	}
 	return detail

@@ -39,6 +39,7 @@ type Service struct {
 	people     *store.Mirror[Person]
 	agents     *store.Mirror[Agent]
 	onDisable  []func(ctx context.Context, tx *store.Tx, personID string) error
+	onHandOver []func(ctx context.Context, tx *store.Tx, personID string) error
 }
 
 // New loads the directory, first making the default organization if there is none.
@@ -122,6 +123,22 @@ func errDeclared(what string) error {
 // OnDisable adds work to the transaction that disables or removes a person. Call it before serving.
 func (s *Service) OnDisable(hook func(ctx context.Context, tx *store.Tx, personID string) error) {
 	s.onDisable = append(s.onDisable, hook)
+}
+
+// OnHandOver adds work to HandOver. Call it before serving.
+func (s *Service) OnHandOver(hook func(ctx context.Context, tx *store.Tx, personID string) error) {
+	s.onHandOver = append(s.onHandOver, hook)
+}
+
+// HandOver erases what is a person's alone, such as their upstream credentials, in the
+// transaction after which an admin or owner may be the one who signs in as them.
+func (s *Service) HandOver(ctx context.Context, tx *store.Tx, personID string) error {
+	for _, hook := range s.onHandOver {
+		if err := hook(ctx, tx, personID); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // CallerFor returns a new caller for an active person, which the package that

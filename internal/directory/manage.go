@@ -103,6 +103,11 @@ func (s *Service) UpdatePerson(ctx context.Context, c *caller.Caller, emailOrID 
 		if err := keepAnOwner(ctx, tx, old, &p); err != nil {
 			return nil, err
 		}
+		if p.Email != old.Email && p.IdPSubject == "" && p.ID != c.Person && !c.IsOperator() {
+			if err := s.HandOver(ctx, tx, p.ID); err != nil {
+				return nil, err
+			}
+		}
 		return &p, updatePerson(ctx, tx, c, "user.update", old, &p)
 	})
 }

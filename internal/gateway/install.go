@@ -143,7 +143,7 @@ func authFor(found *catalog.EntryAuth, hasSecret bool) *catalog.EntryAuth {
 // cannot say that a server uses OAuth, and importing contacts no server.
 func (g *Gateway) learnAuth(ctx context.Context, c *caller.Caller, entryID string, hasSecret bool) error {
 	entry, err := g.Catalog.Entry(ctx, c, entryID)
-	if err != nil || entry.Library == "" || entry.Auth.Method != config.AuthNone || entry.HasQuery || len(entry.HeaderNames) > 0 {
+	if err != nil || entry.Library == "" || entry.Auth.Method != config.AuthNone || entry.HasSecretAddress() || len(entry.HeaderNames) > 0 {
 		return err
 	}
 	legate := caller.Legate(c.Org)

@@ -20,6 +20,7 @@ import (
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/plain"
 	"github.com/legate/legate/internal/provider"
+	"github.com/legate/legate/internal/throttle"
 	"github.com/legate/legate/internal/upstream"
 	"github.com/legate/legate/internal/wire"
 	"github.com/legate/legate/verify"
@@ -54,12 +55,20 @@ type OAuth struct {
 	NeedsClientID bool     `json:"needsClientId" doc:"Legate cannot register itself there: register it and give auth.clientId"`
 }
 
+// discoveries keeps a person from using Legate to scan or flood other people's servers.
+var discoveries = throttle.Rule{Name: "discover", Limit: 60, Window: time.Minute}
+
 // Discover asks an address what it is, through the address guard and with no
 // credential. Given a site's address, it follows the site's AI catalog to a server.
 func (s *Service) Discover(ctx context.Context, c *caller.Caller, address string) (*Discovery, error) {
 	address = strings.TrimSpace(address)
 	if err := cmp.Or(catalog.RequireInstaller(c), catalog.CheckAddress(address, "")); err != nil {
 		return nil, err
+	}
+	if !c.IsOperator() {
+		if err := s.Throttle.Take(ctx, discoveries, c.Person); err != nil {
+			return nil, err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Catalog.Limits().ProbeTimeout)
 	defer cancel()
@@ -88,8 +97,10 @@ func (s *Service) inspect(ctx context.Context, address string, card *Server) (*D
 	if card != nil {
 		d.Title, d.Version, d.Description = card.Title, card.Version, card.Description
 	}
+	limits := s.Catalog.Limits()
+	limits.UpstreamMessageSize = min(limits.UpstreamMessageSize, maxDocument)
 	client := upstream.New(upstream.Spec{Name: discoveryID, Transport: config.TransportHTTP, URL: address, Guarded: true},
-		upstream.Deps{Egress: s.Egress, Limits: s.Catalog.Limits(), Log: s.Log, Version: s.Version})
+		upstream.Deps{Egress: s.Egress, Limits: limits, Log: s.Log, Version: s.Version})
 	defer client.Close()
 	request := &upstream.Request{Method: "tools/list", Auth: stranger{s.Attest, d.URL}}
 	info, err := client.Describe(ctx, request)
@@ -107,6 +118,9 @@ func (s *Service) inspect(ctx context.Context, address string, card *Server) (*D
 		return d, nil
 	}
 	d.Auth = &catalog.EntryAuth{Method: config.AuthNone}
+	if d.Era != "" {
+		return d, nil // it is an MCP server, and a probe will say what is wrong with its list
+	}
 	return d, err
 }
 

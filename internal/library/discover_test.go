@@ -95,3 +95,24 @@ func TestDiscoverRefusesInWords(t *testing.T) {
 		t.Errorf("the server got %d requests", n)
 	}
 }
+
+func TestDiscoveryIsRationedForEachPerson(t *testing.T) {
+	w, server := open(t, http.NotFoundHandler()), mcptest.Start(t, mcptest.Options{Era: wire.Modern})
+	for range 60 {
+		ct.Must(w.l.Discover(t.Context(), w.Member, server.URL))(t)
+	}
+	before := len(server.Requests())
+	ct.Refused(w.l.Discover(t.Context(), w.Member, server.URL))(t, fault.TooMany, "wait")
+	if len(server.Requests()) != before {
+		t.Error("a refused discovery reached the server")
+	}
+	ct.Must(w.l.Discover(t.Context(), w.Other, server.URL))(t)
+}
+
+func TestDiscoveryDoesNotReadAHugeList(t *testing.T) {
+	server := mcptest.Start(t, mcptest.Options{Tools: []mcptest.Tool{{Name: "a", Fields: `{"description":"` + strings.Repeat("x", 9<<20) + `"}`}}})
+	w := open(t, http.NotFoundHandler())
+	if d := ct.Must(w.l.Discover(t.Context(), w.Member, server.URL))(t); d.Tools != nil || d.Era == "" || d.Auth.Method != config.AuthNone {
+		t.Errorf("got %+v", d)
+	}
+}

@@ -23,16 +23,18 @@ import (
 	"github.com/legate/legate/internal/egress"
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/plain"
+	"github.com/legate/legate/internal/throttle"
 	"github.com/legate/legate/internal/wire"
 )
 
 // Service finds servers. It keeps no state of its own.
 type Service struct {
-	Catalog *catalog.Service
-	Egress  *egress.Egress
-	Attest  *attest.Service
-	Log     *slog.Logger
-	Version string // Legate's own
+	Catalog  *catalog.Service
+	Egress   *egress.Egress
+	Attest   *attest.Service
+	Throttle *throttle.Service
+	Log      *slog.Logger
+	Version  string // Legate's own
 }
 
 // Query asks for one page of the registry.

@@ -20,6 +20,7 @@ import (
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/library"
 	"github.com/legate/legate/internal/store/storetest"
+	"github.com/legate/legate/internal/throttle"
 	"github.com/legate/legate/internal/wire"
 )
 
@@ -45,7 +46,7 @@ func open(t testing.TB, registry http.Handler) *world {
 	out := ct.Must(egress.New(config.Egress{Proxy: tripwire, NoProxy: []string{"127.0.0.1"}, AllowNetworks: []config.Network{{Prefix: netip.MustParsePrefix("127.0.0.1/32")}}}))(t)
 	t.Cleanup(out.Close)
 	signer := ct.Must(attest.New(t.Context(), attest.Deps{DB: db, Vault: w.Vault, PublicURL: "https://legate.example", Getenv: func(string) string { return "" }, DefaultOrg: w.Operator.Org}))(t)
-	w.l = &library.Service{Catalog: w.Service, Egress: out, Attest: signer}
+	w.l = &library.Service{Catalog: w.Service, Egress: out, Attest: signer, Throttle: throttle.New(throttle.Deps{DB: db})}
 	return w
 }
 

@@ -227,6 +227,7 @@ func (s *Server) entry(values map[string]string) (catalog.NewEntry, error) {
 	}
 	entry := catalog.NewEntry{
 		Title: s.Title, Description: s.Description, URL: fill(s.address), Transport: s.Transport, Auth: &s.Auth, Library: s.Name, Headers: map[string]string{},
+		PublicPath: !placeholder.MatchString(config.Audience(s.address)),
 	}
 	for name, template := range s.headers {
 		entry.Headers[name] = fill(template)

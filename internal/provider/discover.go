@@ -83,9 +83,9 @@ func protectedResource(ctx context.Context, client *http.Client, resource, dialU
 		return &oauthex.ProtectedResourceMetadata{Resource: resource, AuthorizationServers: []string{origin}}, nil
 	case !covers(meta.Resource, resource):
 		// Otherwise a server could obtain tokens that are meant for another.
-		return nil, fault.Unavailable.Errorf("the OAuth metadata of %s describes another resource, at %s", resource, host(meta.Resource))
+		return nil, fault.Unavailable.Errorf("the OAuth metadata of %s describes another resource, at %s", host(resource), host(meta.Resource))
 	case len(meta.AuthorizationServers) == 0:
-		return nil, fault.Unavailable.Errorf("the OAuth metadata of %s names no authorization server", resource)
+		return nil, fault.Unavailable.Errorf("the OAuth metadata of %s names no authorization server", host(resource))
 	}
 	return meta, nil
 }

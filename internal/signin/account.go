@@ -211,6 +211,11 @@ func (s *Service) Unlink(ctx context.Context, c *caller.Caller, emailOrID string
 		if p, err = s.dir.EndCredentials(ctx, tx, c, p.ID); err != nil {
 			return err
 		}
+		if !c.IsOperator() {
+			if err := s.dir.HandOver(ctx, tx, p.ID); err != nil {
+				return err
+			}
+		}
 		return s.dir.Unlink(ctx, tx, c, p)
 	})
 }

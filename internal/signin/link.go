@@ -201,6 +201,11 @@ func (s *Service) WithLink(w http.ResponseWriter, r *http.Request, token, passwo
 		if _, err := tx.Exec(ctx, `DELETE FROM signin_links WHERE person = $1`, p.ID); err != nil || hash == "" {
 			return p, err
 		}
+		if offer.PasswordRequired { // the link is not the operator's
+			if err := s.dir.HandOver(ctx, tx, p.ID); err != nil {
+				return nil, err
+			}
+		}
 		if offer.Reset {
 			if p, err = s.dir.EndCredentials(ctx, tx, actingAs(p), p.ID); err != nil {
 				return nil, err

@@ -13,6 +13,7 @@ type Tx struct {
 	tx       *sql.Tx
 	postgres bool
 	changed  bool
+	after    []func()
 }
 
 // Write runs fn in a transaction, which is durable when Write returns nil.
@@ -54,8 +55,14 @@ func (db *DB) write(ctx context.Context, fn func(tx *Tx) error) (changed bool, e
 	if err := sqlTx.Commit(); err != nil {
 		return false, fmt.Errorf("commit: %w", err)
 	}
+	for _, fn := range tx.after {
+		fn()
+	}
 	return tx.changed, nil
 }
+
+// AfterCommit has fn called if the transaction commits. Other writes wait for fn, so it must not block.
+func (tx *Tx) AfterCommit(fn func()) { tx.after = append(tx.after, fn) }
 
 // Exec runs a statement and returns how many rows it affected.
 func (tx *Tx) Exec(ctx context.Context, query string, args ...any) (int64, error) {
