@@ -60,8 +60,10 @@ func workspaceOf(file string) string {
 	return dir
 }
 
+func (e *entry) address() string { return strings.TrimSpace(cmp.Or(e.URL, e.ServerURL, e.HTTPURL)) }
+
 func (t *translator) convert(name string, e *entry) (*server, error) {
-	address, kind := cmp.Or(e.URL, e.ServerURL), strings.ToLower(cmp.Or(e.Type, e.Transport))
+	address, kind := e.address(), strings.ToLower(cmp.Or(e.Type, e.Transport))
 	switch {
 	case (address == "") == (e.Command == ""):
 		return nil, errors.New("it needs either a command or a url")

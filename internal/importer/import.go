@@ -92,7 +92,12 @@ func (j *job) add(e *entry) error {
 		j.note("%s was left out: %s already has a server named %s", e.name, j.To, name)
 		return nil
 	}
+	e.splitCommand()
 	e.unwrap()
+	if e.leadsTo(j.to.config.PublicURL) {
+		j.note("%s was left out: it is the client's way to Legate itself", e.name)
+		return nil
+	}
 	t := &translator{secrets: &j.to.secrets, workspace: cmp.Or(e.project, j.workspace), inputs: j.inputs}
 	s, err := t.convert(name, e)
 	if errors.Is(err, errWebSocket) {

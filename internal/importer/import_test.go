@@ -110,6 +110,30 @@ func TestExistingServersAreKept(t *testing.T) {
 	}
 }
 
+func TestCommandLinesDefaultsAndLegateItself(t *testing.T) {
+	t.Setenv("IMPORT_REGION", "set only while importing")
+	dir := t.TempDir()
+	report, err := run(t, dir, `{"mcpServers": {
+		"line": {"command": " npx -y crm --token SECRET1 \"two words\"", "args": ["${IMPORT_REGION:-eu}"], "env": {"A": "${IMPORT_LEVEL:-SECRET2}"}},
+		"path": {"command": "/opt/My Tools/crm", "env": {"A": "${IMPORT_LEVEL:-other}"}},
+		"wrapped": {"command": "npx mcp-remote https://w.example/mcp"},
+		"legate": {"url": "http://localhost:8740/mcp"},
+		"bridge": {"command": "/bin/legate", "args": ["connect", "http://127.0.0.1:8740"]}}}`, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("IMPORT_REGION", "")
+	s := load(t, dir).Servers
+	got := []any{report.Servers, s["line"].Command, s["line"].Args, s["line"].Env["A"], s["path"].Command, s["path"].Env["A"], s["wrapped"].URL}
+	want := []any{[]string{"line", "path", "wrapped"}, "npx", []string{"-y", "crm", "--token", "SECRET1", "two words", "eu"}, "SECRET2", "/opt/My Tools/crm", "other", "https://w.example/mcp"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+	if written, _ := os.ReadFile(filepath.Join(dir, "legate.yaml")); strings.Contains(string(written), "SECRET") {
+		t.Errorf("wrote %s", written)
+	}
+}
+
 func TestMistakesNameTheirLineAndChangeNothing(t *testing.T) {
 	for text, want := range map[string]string{
 		"{\"mcpServers\": {\n\"a\": {\"command\": SECRET}}}":                            "mcp.json:2: this is not valid JSON",
@@ -117,6 +141,7 @@ func TestMistakesNameTheirLineAndChangeNothing(t *testing.T) {
 		"{\"mcpServers\": {\"a\": {\"command\": \"x\"},\n\"a\": {\"command\": \"y\"}}}": "mcp.json:2: /mcpServers/a: duplicate",
 		"{\"mcpServers\": {\"a\": {\"command\": \"x\"},\n\"b\": {}}}":                   `mcp.json:2: the server "b": it needs either`,
 		`{"servers": {"a": {"url": "ftp://SECRET"}}}`:                                   "url must be an http",
+		"\n":                "is empty",
 		`{"theme": "dark"}`: "lists no servers",
 	} {
 		dir := t.TempDir()

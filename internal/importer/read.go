@@ -44,6 +44,7 @@ type entry struct {
 	Cwd     string            `json:"cwd"`
 
 	URL       string            `json:"url"`
+	HTTPURL   string            `json:"httpUrl"`
 	ServerURL string            `json:"serverUrl"`
 	Headers   map[string]scalar `json:"headers"`
 	OAuth     *oauthClient      `json:"oauth"` // Claude Code
@@ -77,10 +78,13 @@ func (s *scalar) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 // Keys match in any letter case, with or without _ and -, which also covers Cursor's CLIENT_ID.
 var lenient = json.MatchCaseInsensitiveNames(true)
 
-var knownKeys = []string{"type", "transport", "disabled", "command", "args", "env", "envfile", "cwd", "url", "serverurl", "headers", "oauth", "auth"}
+var knownKeys = []string{"type", "transport", "disabled", "command", "args", "env", "envfile", "cwd", "url", "serverurl", "httpurl", "headers", "oauth", "auth"}
 
 // read returns a file's servers in the order it lists them, and the defaults of its inputs.
 func read(file string, text []byte) ([]*entry, map[string]string, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, nil, fmt.Errorf("%s is empty", file)
+	}
 	tree, err := hujson.Parse(append(bytes.Clone(text), '\n'))
 	if err != nil {
 		// The library's message would go on to quote the text, which may be a secret.

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -59,6 +60,20 @@ func (s *secrets) require(name, fallback string) string {
 	return "${" + name + "}"
 }
 
+// withDefault refers to a variable whose default may be a secret. The default goes
+// to the env file, over which the environment wins. If the file already gives the
+// variable another value, as another server's default, this one gets a name of its own.
+func (s *secrets) withDefault(name, fallback, hint string) string {
+	value, inFile := s.values[name]
+	switch {
+	case !inFile:
+		s.define(name, fallback)
+	case value != fallback && os.Getenv(name) == "":
+		return s.keep(cmp.Or(hint, name), fallback)
+	}
+	return "${" + name + "}"
+}
+
 // translator rewrites the values of one server.
 type translator struct {
 	*secrets
@@ -84,7 +99,7 @@ func (t *translator) text(value, hint string) string {
 	pending, last := "", 0
 	for _, m := range reference.FindAllStringSubmatchIndex(value, -1) {
 		pending, last = pending+value[last:m[0]], m[1]
-		text, isVariable := t.resolve(value[m[2]:m[3]])
+		text, isVariable := t.resolve(value[m[2]:m[3]], hint)
 		if !isVariable {
 			pending += text
 			continue
@@ -98,7 +113,7 @@ func (t *translator) text(value, hint string) string {
 var harmless = regexp.MustCompile(`(?i)^((Bearer|Basic|Token) )?$`)
 
 // resolve returns a reference to a variable, or else the text that ${name} stands for.
-func (t *translator) resolve(name string) (text string, isVariable bool) {
+func (t *translator) resolve(name, hint string) (text string, isVariable bool) {
 	switch name {
 	case "workspaceFolder", "workspaceRoot":
 		return t.workspace, false
@@ -117,10 +132,12 @@ func (t *translator) resolve(name string) (text string, isVariable bool) {
 	switch {
 	case parts == nil:
 		return "${" + name + "}", false
-	case strings.Contains(name, ":-") && (parts[2] == "" || os.Getenv(parts[1]) != ""):
-		return "${" + parts[1] + ":-}", true
+	case !strings.Contains(name, ":-"):
+		return t.require(parts[1], ""), true
+	case parts[2] == "" || !secretWord.MatchString(parts[1]) && !looksSecret(parts[2]) && hint == "":
+		return "${" + parts[1] + ":-" + parts[2] + "}", true
 	}
-	return t.require(parts[1], parts[2]), true
+	return t.withDefault(parts[1], parts[2], hint), true
 }
 
 var (

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +12,32 @@ import (
 )
 
 var mcpRemote = regexp.MustCompile(`(^|[/\\])mcp-remote(@[^/\\]*|\.cmd)?$`)
+
+var commandWord = regexp.MustCompile(`"([^"]*)"|'([^']*)'|(\S+)`)
+
+// splitCommand takes apart a whole command line in command, which Cursor accepts.
+// One that starts with a path is left alone, since a path may hold spaces.
+func (e *entry) splitCommand() {
+	e.Command = strings.TrimSpace(e.Command)
+	program, line, found := strings.Cut(e.Command, " ")
+	if !found || strings.ContainsAny(program, `/\$"'`) {
+		return
+	}
+	var args []scalar
+	for _, word := range commandWord.FindAllStringSubmatch(line, -1) {
+		args = append(args, scalar(word[1]+word[2]+word[3]))
+	}
+	e.Command, e.Args = program, append(args, e.Args...)
+}
+
+// leadsTo reports whether the entry connects a client to the Legate at origin, which would then call itself.
+func (e *entry) leadsTo(origin string) bool {
+	if slices.Contains(e.Args, "connect") && strings.TrimSuffix(filepath.Base(e.Command), ".exe") == "legate" {
+		return true
+	}
+	loopback := strings.NewReplacer("//localhost:", "//127.0.0.1:")
+	return strings.HasPrefix(loopback.Replace(e.address())+"/", loopback.Replace(origin)+"/mcp/")
+}
 
 // unwrap turns a command that runs mcp-remote into the address that it bridges to.
 func (e *entry) unwrap() {
