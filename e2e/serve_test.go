@@ -2,8 +2,10 @@ package e2e_test
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -12,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -272,4 +275,124 @@ func TestDemo(t *testing.T) {
 	if _, err := os.Stat(found[3]); err == nil {
 		t.Error("the demo left its folder")
 	}
+}
+
+func TestTheEmergencyStopSurvivesABrokenFile(t *testing.T) {
+	t.Parallel()
+	onBothDatabases(t, func(t *testing.T, database string) {
+		l, up, _ := behind(t, mcptest.Options{}, database)
+		broken := map[string]string{
+			legatetest.Member: "servers: [\n" + database,
+			legatetest.Other:  database + "servers: {up: {url: '${NOT_SET_HERE}'}}",
+		}
+		tokens := map[string]string{legatetest.Member: l.Token(legatetest.Member), legatetest.Other: l.Token(legatetest.Other)}
+		owner := l.Client(l.Token(legatetest.Owner))
+		for email, file := range broken {
+			l.Rewrite(file)
+			l.Run("user", "disable", email)
+			if reply := l.Client(tokens[email]).Call("up__echo", "{}"); reply.Status != http.StatusUnauthorized {
+				t.Errorf("%s: got %v", email, reply)
+			}
+		}
+		expectCalls(t, up, 0)
+		owner.MustCall("up__echo", "{}")
+	})
+}
+
+func TestCommandsLeaveARunningServersFileInForce(t *testing.T) {
+	t.Parallel()
+	onBothDatabases(t, func(t *testing.T, database string) {
+		up := mcptest.Start(t, mcptest.Options{})
+		file := legatetest.Servers(legatetest.Declare("up", up)) + database
+		rule := "policies: [{tools: ['${DENIED:-nothing}'], effect: deny}]"
+		l := legatetest.Start(t, file+rule, "DENIED=up__echo")
+		client := l.Client(l.Token(legatetest.Member))
+
+		copied, draft := legatetest.New(t, file+rule, l.Env...), legatetest.New(t, file)
+		copied.Data, draft.Data = l.Data, l.Data
+		copied.Run("tools", "list")
+		draft.Fails(l.Config, "tools", "list")
+		draft.Fails(l.Config, "init")
+		draft.Run("user", "disable", legatetest.Other)
+		l.Env = l.Env[:1] // a shell without the server's variable
+		l.Run("tools", "list")
+		if reply := client.Call("up__echo", "{}"); reply.OK() {
+			t.Errorf("the rule was lifted: %v", reply)
+		}
+		expectCalls(t, up, 0)
+		l.Stop()
+		draft.Run("tools", "list")
+	})
+}
+
+func TestCheckOfflineNotesNamesThatOnlyTheDatabaseMayKnow(t *testing.T) {
+	t.Parallel()
+	l := legatetest.New(t, `teams: [{name: sales}]
+servers: {crm: {command: crm, level: team, place: support}}
+policies:
+  - {tools: ["*"], effect: deny, who: {teams: [Sales, support]}}
+  - {tools: ["*"], effect: deny, who: {agents: [triage]}}
+  - {tools: ["*"], effect: deny, who: {people: [intern@example.com]}}
+  - {tools: ["*"], effect: deny, organization: branch, level: channel, place: help}
+`)
+	stdout, stderr, err := l.Try("check", "--offline")
+	if err != nil || !strings.Contains(stdout, "is valid") || strings.Count(stderr, "must exist in the database") != 6 || !strings.Contains(stderr, `legate.yaml:4: policies[0].who.teams: "support"`) {
+		t.Errorf("got %v\n%s%s", err, stdout, stderr)
+	}
+	l.Rewrite("policies: [{tools: ['*'], effect: deny, who: {teams: [support]}, when: 'args >'}]")
+	l.Fails("policies[0].when", "check", "--offline")
+	l.Rewrite("tls: {cert_file: missing.pem, key_file: missing.pem}")
+	l.Fails("legate.yaml:1: tls", "check")
+}
+
+func TestATricklingBodyIsCutOffOnEveryPath(t *testing.T) {
+	t.Parallel()
+	l, _, client := behind(t, mcptest.Options{Tools: []mcptest.Tool{{Name: "slow", Handle: func(*mcptest.Call) (string, error) {
+		time.Sleep(1500 * time.Millisecond)
+		return mcptest.Text("done"), nil
+	}}}}, "limits: {request_time: 1s}\n")
+	host, stalled := strings.TrimPrefix(l.URL, "http://"), map[string]net.Conn{}
+	for _, path := range []string{"/mcp", "/mcp/oauth/register", "/api/runs", "/healthz", "/nowhere"} {
+		conn, err := net.Dial("tcp", host)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: 100\r\n\r\n{", path, host)
+		_ = conn.SetReadDeadline(time.Now().Add(legatetest.Patience))
+		stalled[path] = conn
+	}
+	client.MustCall("up__slow", "{}") // the limit is on the request's arrival, not on its answer
+	for path, conn := range stalled {
+		if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("%s still waits for the body", path)
+		}
+	}
+}
+
+func TestANewServerIsWaitedForAndAStalledOneIsNot(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	defer close(release)
+	after := func(wait func()) *mcptest.Server {
+		return mcptest.Start(t, mcptest.Options{Intercept: func(_ http.ResponseWriter, r mcptest.Request) bool {
+			if r.Method == "tools/list" {
+				wait()
+			}
+			return false
+		}})
+	}
+	probed := make(chan struct{})
+	late, stalled := after(func() { <-probed }), after(func() { <-release })
+	l, up, client := behind(t, mcptest.Options{}, "")
+	l.Rewrite(legatetest.Servers(legatetest.Declare("up", up), legatetest.Declare("late", late), legatetest.Declare("stalled", stalled)))
+	late.Await("tools/list", 1)
+	time.AfterFunc(200*time.Millisecond, func() { close(probed) })
+	listed := make(chan []string, 1)
+	go func() { listed <- client.Tools() }()
+	client.MustCall("late__echo", "{}")
+	if tools := <-listed; !slices.Contains(tools, "late__echo") || !slices.Contains(tools, "up__echo") {
+		t.Errorf("got %v", tools)
+	}
+	l.Stop()
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"os"
@@ -28,6 +29,11 @@ func (c *checkCmd) Run(e *env) error {
 	}
 	if opts.Config.File() == "" && !opts.Exists() {
 		return errors.New("there is nothing to check: name the configuration file with --config")
+	}
+	if files := opts.Config.TLS; files != nil && !c.Offline {
+		if _, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile); err != nil {
+			return opts.Config.Errorf("tls", "%v", err)
+		}
 	}
 	opts.Log = slog.New(slog.DiscardHandler)
 	deployed := !c.Offline && opts.Exists()
@@ -59,7 +65,8 @@ func (c *checkCmd) onScratch(e *env, opts core.Options, serversOnly bool) (err e
 	}
 	defer func() { err = errors.Join(err, e.close(), os.RemoveAll(opts.Data)) }()
 	opts.MakeKeys = true
-	opts.Config = opts.Config.Scratch(serversOnly)
+	var notes []string
+	opts.Config, notes = opts.Config.Scratch(serversOnly)
 	l, err := e.start(opts)
 	if err != nil {
 		return err
@@ -70,8 +77,10 @@ func (c *checkCmd) onScratch(e *env, opts core.Options, serversOnly bool) (err e
 	}
 	warn(e, warnings)
 	if c.Offline {
-		e.printf("%s is valid.", opts.Config.File())
-		return nil
+		for _, note := range notes {
+			e.notef("Note: %s", note)
+		}
+		return c.report(e, opts.Config, nil)
 	}
 	return c.tryServers(e, l)
 }
@@ -100,11 +109,17 @@ func (c *checkCmd) tryServers(e *env, l *core.Legate) error {
 	if err := probes.Wait(); err != nil {
 		return err
 	}
+	return c.report(e, l.Config(), results)
+}
 
-	var failed error
+// report fails if a server is down.
+func (c *checkCmd) report(e *env, cfg *config.Config, results []gateway.Health) error {
 	if !c.JSON {
-		e.printf("%s is valid.", cmp.Or(l.Config().File(), "The default configuration"))
+		if e.printf("%s is valid.", cmp.Or(cfg.File(), "The default configuration")); len(results) == 0 {
+			return nil
+		}
 	}
+	var failed error
 	for _, health := range results {
 		if health.State == gateway.Down {
 			failed = errReported

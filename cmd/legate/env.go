@@ -3,15 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/core"
+	"github.com/legate/legate/internal/fault"
 )
 
 const (
@@ -33,6 +36,10 @@ type env struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
+	// emergency is set by a command that only takes access away, so that it goes
+	// ahead though the file is broken, lacks a variable or cannot be put in force.
+	emergency bool
+
 	legate *core.Legate
 }
 
@@ -47,12 +54,16 @@ func (e *env) configFile() string {
 // options reads the file. Only warnings are logged, unless a command changes that.
 func (e *env) options(read config.Options) (core.Options, error) {
 	cfg, err := config.Load(e.configFile(), read)
+	return e.optionsFor(cfg), err
+}
+
+func (e *env) optionsFor(cfg *config.Config) core.Options {
 	return core.Options{
 		Config:  cfg,
 		Data:    cmp.Or(e.Data, filepath.Join(filepath.Dir(e.configFile()), defaultData)),
 		Version: version(),
 		Log:     slog.New(slog.NewTextHandler(e.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
-	}, err
+	}
 }
 
 // openWith opens Legate until the command ends.
@@ -65,23 +76,52 @@ func (e *env) openWith(opts core.Options) (*core.Legate, error) {
 // open is how an operator's command starts. It puts the file in force, if there
 // is one, and returns the operator as a caller in the chosen organization.
 func (e *env) open() (*core.Legate, *caller.Caller, error) {
-	opts, err := e.options(config.Options{})
+	err := e.openInForce()
+	if e.emergency && errors.Is(err, fault.Invalid) {
+		err = e.openDespite(err)
+	}
 	if err != nil {
 		return nil, nil, err
+	}
+	op, err := e.operator(e.legate)
+	return e.legate, op, err
+}
+
+func (e *env) openInForce() error {
+	opts, err := e.options(config.Options{})
+	if err != nil {
+		return err
 	}
 	hasFile := opts.Config.File() != ""
 	if !hasFile && !opts.Exists() {
-		return nil, nil, fmt.Errorf("there is no Legate data in %s: name its folder with --data, or start with legate init", opts.Data)
+		return fmt.Errorf("there is no Legate data in %s: name its folder with --data, or start with legate init", opts.Data)
 	}
 	l, err := e.openWith(opts)
 	if err == nil && hasFile {
-		err = l.Apply(e.ctx, opts.Config)
+		err = l.ApplyBeside(e.ctx, opts.Config)
 	}
-	if err != nil {
-		return nil, nil, err
+	return err
+}
+
+// openDespite reaches the data though the file was refused, for this cause.
+func (e *env) openDespite(cause error) error {
+	if e.legate == nil {
+		cfg, err := config.Salvage(e.configFile())
+		if err != nil {
+			return err
+		}
+		opts := e.optionsFor(cfg)
+		if !opts.Exists() {
+			return cause
+		}
+		if _, err := e.openWith(opts); err != nil {
+			return err
+		}
 	}
-	op, err := e.operator(l)
-	return l, op, err
+	for line := range strings.SplitSeq(cause.Error(), "\n") {
+		e.notef("warning: the file is not in force: %s", line)
+	}
+	return nil
 }
 
 func (e *env) operator(l *core.Legate) (*caller.Caller, error) {

@@ -129,6 +129,7 @@ func (c *hostUpdateCmd) Run(e *env) error {
 type hostDisableCmd struct{ hostName }
 
 func (c *hostDisableCmd) Run(e *env) error {
+	e.emergency = true
 	return changeHost(e, func(runs *run.Service, op *caller.Caller) (run.Host, error) {
 		return runs.SetHostActive(e.ctx, op, c.Name, false)
 	})

@@ -26,7 +26,10 @@ func (c *initCmd) Run(e *env) error {
 		return err
 	}
 	opts.MakeKeys = true
-	l, err := e.start(opts)
+	l, err := e.openWith(opts)
+	if err == nil {
+		err = l.ApplyBeside(e.ctx, opts.Config)
+	}
 	if err != nil {
 		return err
 	}

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/directory"
-	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/signin"
 	"github.com/legate/legate/internal/store"
 )
@@ -150,6 +148,7 @@ func (c *userLinkCmd) Run(e *env) error {
 type userSignOutCmd struct{ personArg }
 
 func (c *userSignOutCmd) Run(e *env) error {
+	e.emergency = true
 	return c.change(e, "is signed out everywhere", func(l *core.Legate, op *caller.Caller) error {
 		return l.Directory.SignOutEverywhere(e.ctx, op, c.Email)
 	})
@@ -157,17 +156,14 @@ func (c *userSignOutCmd) Run(e *env) error {
 
 type userDisableCmd struct{ personArg }
 
-// Run is the emergency stop, so it goes ahead though the file cannot be put in
-// force, as when the last owner has just been taken out of it.
 func (c *userDisableCmd) Run(e *env) error {
-	_, _, err := e.open()
-	if e.legate != nil && errors.Is(err, fault.Invalid) {
-		e.notef("warning: the file is not in force: %v", err)
-	} else if err != nil {
+	e.emergency = true
+	l, _, err := e.open()
+	if err != nil {
 		return err
 	}
-	dir := e.legate.Directory
-	p, err := dir.FindAnyone(e.ctx, e.legate.DB, c.Email)
+	dir := l.Directory
+	p, err := dir.FindAnyone(e.ctx, l.DB, c.Email)
 	if err == nil {
 		_, err = dir.Disable(e.ctx, caller.Operator(p.Org), p.ID)
 	}
@@ -253,6 +249,7 @@ type apiKeyRevokeCmd struct {
 }
 
 func (c *apiKeyRevokeCmd) Run(e *env) error {
+	e.emergency = true
 	return e.manage(c.ID+" is revoked", func(l *core.Legate, op *caller.Caller) error { return l.SignIn.RevokeKey(e.ctx, op, c.ID) })
 }
 

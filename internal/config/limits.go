@@ -9,6 +9,7 @@ import (
 // Limits bound what clients and upstreams can make Legate spend.
 type Limits struct {
 	RequestSize         Size          `yaml:"request_size"`
+	RequestTime         time.Duration `yaml:"request_time"` // for a request to arrive whole
 	UpstreamMessageSize Size          `yaml:"upstream_message_size"`
 	JSONDepth           int           `yaml:"json_depth"`
 	Tools               int           `yaml:"tools_per_connection"`
@@ -27,6 +28,7 @@ type Limits struct {
 func DefaultLimits() Limits {
 	return Limits{
 		RequestSize:         16 << 20,
+		RequestTime:         2 * time.Minute,
 		UpstreamMessageSize: 64 << 20,
 		JSONDepth:           256,
 		Tools:               10_000,
@@ -57,6 +59,7 @@ func (s Size) String() string { return humanize.IBytes(uint64(s)) }
 func (c *Config) checkLimits() {
 	l := c.Limits
 	within(c, "limits.request_size", l.RequestSize, 1<<10, 1<<30)
+	within(c, "limits.request_time", l.RequestTime, 100*time.Millisecond, time.Hour)
 	within(c, "limits.upstream_message_size", l.UpstreamMessageSize, 1<<10, 1<<30)
 	within(c, "limits.json_depth", l.JSONDepth, 8, 10_000)
 	within(c, "limits.tools_per_connection", l.Tools, 1, 1_000_000)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 
 	"go.yaml.in/yaml/v4"
 
@@ -25,29 +26,44 @@ func Load(file string, opts Options) (*Config, error) {
 	if file == "" {
 		return Parse("", nil, opts)
 	}
+	modified := modifiedAt(file)
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("read the configuration: %v", err)
 	}
-	return Parse(file, text, opts)
+	c, err := Parse(file, text, opts)
+	if err == nil {
+		c.digest.Modified = modified
+	}
+	return c, err
 }
 
 // Parse is Load for text already read. It reports every problem that it can find.
 func Parse(file string, text []byte, opts Options) (*Config, error) {
-	c := defaults()
-	c.source = source{file: file, options: opts, lines: map[string]int{}, unset: map[string]bool{}}
-	c.digest = Digest{sha256.Sum256(text), sha256.Sum256(nil)}
 	root, err := document(text)
 	if err != nil {
-		return nil, syntaxError(file, err)
+		return nil, syntaxError(file, text, err)
 	}
+	c := newConfig(file, opts)
+	c.digest = Digest{file: sha256.Sum256(text), env: sha256.Sum256(nil)}
+	return c.finish(root)
+}
+
+func newConfig(file string, opts Options) *Config {
+	c := defaults()
+	c.source = source{file: file, options: opts, lines: map[string]int{}, unset: map[string]bool{}}
+	return c
+}
+
+// finish takes the values under root, which is nil for an empty file, and validates them.
+func (c *Config) finish(root *yaml.Node) (*Config, error) {
 	if root != nil {
-		if err := c.decode(root, opts.Offline); err != nil {
+		if err := c.decode(root, c.options.Offline); err != nil {
 			return nil, err
 		}
 	}
-	if opts.Listen != "" {
-		c.Listen = opts.Listen
+	if c.options.Listen != "" {
+		c.Listen = c.options.Listen
 		delete(c.lines, "listen")
 	}
 	c.listenGiven = c.Listen
@@ -75,15 +91,40 @@ func document(text []byte) (*yaml.Node, error) {
 	return first.Content[0], nil
 }
 
-func syntaxError(file string, err error) error {
+func syntaxError(file string, text []byte, err error) error {
 	if e, ok := errors.AsType[*yaml.LoadError](err); ok {
 		message := e.Message
 		if e.ContextMsg != "" && e.ContextMark.Line != e.Mark.Line {
 			message += fmt.Sprintf(" (%s that starts on line %d)", e.ContextMsg, e.ContextMark.Line)
 		}
-		return fault.Invalid.Errorf("%s:%d: %s", file, max(e.Mark.Line, 1), message)
+		line := max(e.Mark.Line, 1)
+		return fault.Invalid.Errorf("%s:%d: %s%s", file, line, message, hint(text, line))
 	}
 	return fault.Invalid.Errorf("%s: %v", file, err)
+}
+
+// slips are the usual causes of a syntax error that the parser's words do not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile("^\\s*```"), "remove the Markdown fence"},
+	{regexp.MustCompile(`\x{a0}`), "replace the no-break space with an ordinary one"},
+	{regexp.MustCompile(`[\[{,](?:[^"']|"[^"]*"|'[^']*')*[\s\[]\$\{|\[\$\{`), "put ${NAME} in quotes, as it is inside { } or [ ]"},
+}
+
+func hint(text []byte, line int) string {
+	lines := bytes.Split(text, []byte("\n"))
+	for _, slip := range slips {
+		// The parser may notice a slip only on the next line.
+		for _, n := range []int{line, line - 1} {
+			if n >= 1 && n <= len(lines) && slip.pattern.Match(lines[n-1]) {
+				return fmt.Sprintf("; on line %d, %s", n, slip.advice)
+			}
+		}
+	}
+	return ""
 }
 
 func (c *Config) decode(root *yaml.Node, offline bool) error {
@@ -105,7 +146,7 @@ func (c *Config) decode(root *yaml.Node, offline bool) error {
 		return errors.Join(c.problems...)
 	}
 	if err := root.Decode(c); err != nil {
-		return syntaxError(c.file, err)
+		return syntaxError(c.file, nil, err)
 	}
 	c.EnvFile = c.abs(c.EnvFile)
 	return nil

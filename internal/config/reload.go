@@ -8,8 +8,19 @@ import (
 	"github.com/legate/legate/internal/fault"
 )
 
-// Digest identifies the content of the file and of its env_file.
-type Digest struct{ file, env [sha256.Size]byte }
+// Digest identifies a version of the file and of its env_file.
+type Digest struct {
+	Modified  int64 // when the file was written, in Unix nanoseconds
+	file, env [sha256.Size]byte
+}
+
+func modifiedAt(file string) int64 {
+	info, err := os.Stat(file)
+	if err != nil {
+		return 0
+	}
+	return info.ModTime().UnixNano()
+}
 
 // Digest returns the digest of what was read.
 func (c *Config) Digest() Digest { return c.digest }
@@ -18,7 +29,7 @@ func (c *Config) Digest() Digest { return c.digest }
 func (c *Config) DigestNow() Digest {
 	text, _ := os.ReadFile(c.file)
 	env, _ := ReadText(c.EnvFile)
-	return Digest{sha256.Sum256(text), sha256.Sum256(env)}
+	return Digest{modifiedAt(c.file), sha256.Sum256(text), sha256.Sum256(env)}
 }
 
 // Reload reads the file again. Settings that a running process cannot change
@@ -42,6 +53,7 @@ func (c *Config) Reload() (next *Config, waiting []string, err error) {
 	keep(&waiting, "tls", &next.TLS, c.TLS)
 	keep(&waiting, "database", &next.Database, c.Database)
 	keep(&waiting, "key_file", &next.KeyFile, c.KeyFile)
+	keep(&waiting, "limits.request_time", &next.Limits.RequestTime, c.Limits.RequestTime)
 	keep(&waiting, "log", &next.Log, c.Log)
 	keep(&waiting, "metrics", &next.Metrics, c.Metrics)
 	keep(&waiting, "tracing", &next.Tracing, c.Tracing)

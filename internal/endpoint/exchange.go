@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/fault"
@@ -15,9 +14,6 @@ import (
 	"github.com/legate/legate/internal/session"
 	"github.com/legate/legate/internal/wire"
 )
-
-// bodyTimeout is how long a client may take to send a request's body.
-const bodyTimeout = 2 * time.Minute
 
 // exchange is one authenticated HTTP request and its reply.
 type exchange struct {
@@ -78,8 +74,6 @@ func (x *exchange) readBody() ([]byte, bool) {
 		x.refuse(http.StatusNotAcceptable, "Accept must allow application/json and text/event-stream")
 		return nil, false
 	}
-	// net/http lifts the deadline when the body ends.
-	_ = http.NewResponseController(x.reply.w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	limit := x.config.Limits.RequestSize
 	body, err := wire.ReadAll(x.r.Body, x.r.ContentLength, int(limit))
 	switch {

@@ -26,9 +26,7 @@ var features = wire.Object{
 
 // introduce returns the capabilities and instructions of the endpoint addressed.
 func (g *Gateway) introduce(ctx context.Context, req *Request) (wire.Object, error) {
-	if req.Connection != "" {
-		g.awaitTools(ctx, req, req.Connection)
-	}
+	g.awaitTools(ctx, req, req.Connection)
 	who, err := g.confirm(ctx, req.Credential)
 	if err != nil {
 		return nil, err

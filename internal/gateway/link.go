@@ -22,8 +22,9 @@ type links struct {
 	ended   context.Context // by Close
 	end     context.CancelFunc
 
-	changed chan struct{}
-	ready   atomic.Bool
+	changed   chan struct{}
+	unsettled atomic.Int64 // changes whose connections may still await their first probe
+	ready     atomic.Bool
 }
 
 func newLinks() links {
@@ -32,7 +33,14 @@ func newLinks() links {
 }
 
 // review tells Run that the connections may have changed.
-func (ls *links) review() { nudge(ls.changed) }
+func (ls *links) review() {
+	ls.unsettled.Add(1)
+	select {
+	case ls.changed <- struct{}{}:
+	default:
+		ls.unsettled.Add(-1) // Run has yet to take the last one
+	}
+}
 
 func nudge(signal chan<- struct{}) {
 	select {

@@ -15,9 +15,7 @@ func (g *Gateway) listTools(ctx context.Context, req *Request) (wire.Object, err
 	if !wire.IsNull(req.Params.Get("cursor")) && req.Params.Text("cursor") != "" {
 		return nil, wire.Errorf(wire.CodeInvalidParams, "Invalid cursor: the list of tools comes in one page")
 	}
-	if req.Connection != "" {
-		g.awaitTools(ctx, req, req.Connection)
-	}
+	g.awaitTools(ctx, req, req.Connection)
 	if err := g.DB.Feed.CatchUp(ctx); err != nil {
 		return nil, err
 	}

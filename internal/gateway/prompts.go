@@ -11,9 +11,7 @@ var noCompletions = wire.Object{{Name: "completion", Value: wire.Raw(`{"values":
 
 // listPrompts answers from the reviewed definitions, as listTools does.
 func (g *Gateway) listPrompts(ctx context.Context, req *Request) (wire.Object, error) {
-	if req.Connection != "" {
-		g.awaitTools(ctx, req, req.Connection)
-	}
+	g.awaitTools(ctx, req, req.Connection)
 	who, err := g.confirm(ctx, req.Credential)
 	if err != nil {
 		return nil, err

@@ -16,6 +16,8 @@ import (
 const (
 	// patience is how long anyone waits for a server's first probe.
 	patience = 10 * time.Second
+	// listPatience is the same for a request to all connections, which a slow one must not hold up.
+	listPatience = 2 * time.Second
 	// probeGap keeps a server that announces changes without end from being listed without end.
 	probeGap = 250 * time.Millisecond
 	// maxBackoff is the longest that a server which is down goes untried.
@@ -26,7 +28,7 @@ const (
 type probes struct {
 	tried    chan struct{} // closed after the first probe
 	markOnce *sync.Once
-	deadline time.Time // until when that is worth waiting for
+	since    time.Time
 	wake     chan struct{}
 
 	mu        sync.Mutex
@@ -38,7 +40,7 @@ type probes struct {
 
 func newProbes(conn *catalog.Connection) probes {
 	return probes{
-		tried: make(chan struct{}), markOnce: new(sync.Once), deadline: time.Now().Add(patience), wake: make(chan struct{}, 1),
+		tried: make(chan struct{}), markOnce: new(sync.Once), since: time.Now(), wake: make(chan struct{}, 1),
 		requested: map[string]bool{}, health: Health{Connection: conn.Name, State: Untried},
 	}
 }
@@ -58,7 +60,8 @@ func (p *probes) takeRequests() []string {
 	return slices.Collect(maps.Keys(p.requested))
 }
 
-func (p *probes) awaitFirst(ctx context.Context) {
+// awaitFirst waits for the first probe, until the link is as old as limit.
+func (p *probes) awaitFirst(ctx context.Context, limit time.Duration) {
 	select {
 	case <-p.tried:
 		return
@@ -67,7 +70,7 @@ func (p *probes) awaitFirst(ctx context.Context) {
 	select {
 	case <-p.tried:
 	case <-ctx.Done():
-	case <-time.After(time.Until(p.deadline)):
+	case <-time.After(limit - time.Since(p.since)):
 	}
 }
 
@@ -81,20 +84,36 @@ func (l *link) info() upstream.Info {
 // Ready reports whether each of the file's servers has been tried once, or waited for long enough.
 func (g *Gateway) Ready() bool { return g.links.ready.Load() }
 
-// awaitTools lets a request for one connection wait for its first probe, so that
-// a client which arrives as Legate starts does not find the connection empty.
+// awaitTools lets a request wait for the first probe of a connection that was never
+// listed, or for "" of all such, so that a client which arrives just after Legate
+// starts or a server is added does not find it empty.
 func (g *Gateway) awaitTools(ctx context.Context, req *Request, connection string) {
-	if g.Ready() {
+	if g.Ready() && g.links.unsettled.Load() == 0 {
 		return
 	}
 	who, err := g.Authenticate(ctx, req.Credential)
 	if err != nil {
 		return // the request itself is about to be refused
 	}
-	if conn := g.Catalog.Find(who, connection); conn != nil && !g.Registry.Listed(conn, viewerOf(conn, who)) {
-		l := g.acquire(conn)
-		defer l.release()
-		l.probes.awaitFirst(ctx)
+	limit := patience
+	if connection == "" {
+		limit = listPatience
+	}
+	for _, conn := range g.addressed(who, &Request{Connection: connection}) {
+		if _, connected := g.Accounts.For(conn, who); connected && !g.Registry.Listed(conn, viewerOf(conn, who)) {
+			l := g.acquire(conn)
+			l.probes.awaitFirst(ctx, limit)
+			l.release()
+		}
+	}
+}
+
+// awaitProbes waits for the first probe of each connection that is wanted.
+func (g *Gateway) awaitProbes(ctx context.Context, wanted func(*catalog.Connection) bool) {
+	for _, conn := range g.Catalog.All() {
+		if l := g.links.existing(conn.ID); l != nil && wanted(conn) {
+			l.probes.awaitFirst(ctx, patience)
+		}
 	}
 }
 
@@ -105,11 +124,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	defer wg.Wait()
 	g.reconcile(ctx, &wg)
 	wg.Go(func() {
-		for _, conn := range g.Catalog.All() {
-			if l := g.links.existing(conn.ID); l != nil && conn.Source == catalog.SourceFile {
-				l.probes.awaitFirst(ctx)
-			}
-		}
+		g.awaitProbes(ctx, func(conn *catalog.Connection) bool { return conn.Source == catalog.SourceFile })
 		g.links.ready.Store(true)
 	})
 	for {
@@ -118,6 +133,10 @@ func (g *Gateway) Run(ctx context.Context) {
 			return
 		case <-g.links.changed:
 			g.reconcile(ctx, &wg)
+			wg.Go(func() {
+				g.awaitProbes(ctx, func(*catalog.Connection) bool { return true })
+				g.links.unsettled.Add(-1)
+			})
 		}
 	}
 }

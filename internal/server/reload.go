@@ -13,7 +13,8 @@ const reloadInterval = 500 * time.Millisecond
 
 // watch reloads the file when it, or its env_file, changes. It compares content,
 // which sees through the symbolic links that Kubernetes swaps, and waits for
-// two equal readings, so that a file still being written is not taken.
+// two equal readings, so that a file still being written is not taken. Touching
+// a file that was refused has it tried again.
 func (s *Server) watch(ctx context.Context) {
 	log := s.legate.Log
 	handled := s.legate.Config().Digest()
@@ -49,6 +50,7 @@ func (s *Server) reload(ctx context.Context) error {
 		return err
 	}
 	s.configure(cfg)
+	s.announce(ctx, presenceTTL)
 	if len(waiting) > 0 {
 		s.legate.Log.Warn("these settings changed, and take effect at the next start", "keys", waiting)
 	}

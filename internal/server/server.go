@@ -21,11 +21,13 @@ import (
 	"github.com/legate/legate/internal/endpoint"
 	"github.com/legate/legate/internal/oauth"
 	"github.com/legate/legate/internal/signin"
+	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/verify"
 )
 
 // Server serves one Legate.
 type Server struct {
+	id       string
 	legate   *core.Legate
 	endpoint *endpoint.Endpoint
 	oauth    *oauth.Server
@@ -35,7 +37,7 @@ type Server struct {
 
 // New wires the edges to a Legate whose file has been applied.
 func New(l *core.Legate) *Server {
-	s := &Server{legate: l, mux: http.NewServeMux()}
+	s := &Server{id: store.NewID("srv"), legate: l, mux: http.NewServeMux()}
 	s.oauth = oauth.New(oauth.Deps{Pairings: l.Pairings, Throttle: l.Throttle, Version: l.Version})
 	s.endpoint = endpoint.New(endpoint.Deps{
 		Gateway: l.Gateway, DB: l.DB, Vault: l.Vault, Version: l.Version,
@@ -111,6 +113,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
 		Handler:           s,
 		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       s.legate.Config().Limits.RequestTime, // net/http lifts it when the body ends
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
@@ -131,6 +134,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	defer stopMetrics()
 
+	s.announce(ctx, presenceTTL)
+	defer s.announce(ctx, 0)
+
 	// Background work goes on through the drain, since calls depend on it.
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
@@ -139,6 +145,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	wg.Go(func() { s.legate.Run(work, s.endpoint.Sweep) })
 	wg.Go(func() { s.endpoint.Run(work) })
 	wg.Go(func() { s.watch(work) })
+	wg.Go(func() { core.Every(work, presenceInterval, func() { s.announce(work, presenceTTL) }) })
 
 	failed := make(chan error, 1)
 	go func() { failed <- serve() }()

@@ -1,0 +1,74 @@
+package core
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/fault"
+)
+
+// served is the file that a running server has in force.
+type served struct {
+	File     string `json:"file"` // empty if it has none
+	Modified int64  `json:"modified"`
+}
+
+// Announce tells operator commands, for ttl, which file the server with this id has in force.
+func (l *Legate) Announce(ctx context.Context, id string, ttl time.Duration) (err error) {
+	cfg := l.Config()
+	own := served{Modified: cfg.Digest().Modified}
+	if cfg.File() != "" {
+		if own.File, err = filepath.Abs(cfg.File()); err != nil {
+			return err
+		}
+	}
+	note, err := json.Marshal(own, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	return l.DB.Announce(ctx, id, string(note), ttl)
+}
+
+// ApplyBeside is Apply for a command that may be running beside servers. A draft,
+// an old copy, or the same file under other variables would lift their rules and
+// erase their credentials, so it applies only an edit of a file that they watch.
+func (l *Legate) ApplyBeside(ctx context.Context, cfg *config.Config) error {
+	notes, err := l.DB.Announced(ctx)
+	if err != nil {
+		return err
+	}
+	var server served
+	watched := len(notes) == 0
+	for _, note := range notes {
+		if err := json.Unmarshal([]byte(note), &server); err != nil {
+			return err
+		}
+		same := server.File == cfg.File() || sameFile(server.File, cfg.File())
+		if same && server.Modified == cfg.Digest().Modified {
+			return nil
+		}
+		watched = watched || same
+	}
+	if watched {
+		return l.Apply(ctx, cfg)
+	}
+	switch changes, err := l.Rehearse(ctx, cfg); {
+	case err != nil || !changes:
+		return err
+	case server.File == "":
+		return fault.Invalid.Errorf("the running server was started without a configuration file: restart it to put %s in force", cfg.File())
+	}
+	return fault.Invalid.Errorf("the running server follows %s, and this configuration differs from it: give that file with --config, or stop the server first", server.File)
+}
+
+func sameFile(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
