@@ -73,6 +73,6 @@ func execute(args []string) int {
 
 func report(err error) {
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, "legate:", plain.Visible(line))
+		fmt.Fprintln(os.Stderr, "legate:", plain.Visible(strings.ReplaceAll(line, "\t", "  ")))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 
@@ -68,6 +69,10 @@ func (c *Config) finish(root *yaml.Node) (*Config, error) {
 	}
 	c.listenGiven = c.Listen
 	c.check()
+	// The driver would take the rest of such a password for the host, and quote it in its errors.
+	if address, _, _ := strings.Cut(c.Database, "?"); strings.Count(address, "@") > 1 {
+		c.problem("database", "write an @ in the user or the password as %%40")
+	}
 	if len(c.problems) > 0 {
 		return nil, errors.Join(c.problems...)
 	}
@@ -94,6 +99,10 @@ func document(text []byte) (*yaml.Node, error) {
 func syntaxError(file string, text []byte, err error) error {
 	if e, ok := errors.AsType[*yaml.LoadError](err); ok {
 		message := e.Message
+		if strings.HasPrefix(message, "unknown anchor") {
+			// The parser would quote the rest, which may be a secret.
+			message = "a value that starts with * names an anchor, and there is none by that name; put it in quotes if it is text"
+		}
 		if e.ContextMsg != "" && e.ContextMark.Line != e.Mark.Line {
 			message += fmt.Sprintf(" (%s that starts on line %d)", e.ContextMsg, e.ContextMark.Line)
 		}

@@ -29,13 +29,17 @@ func TestSalvageFindsTheDatabaseOrSaysWhyNot(t *testing.T) {
 
 func TestSyntaxErrorsNameTheUsualSlips(t *testing.T) {
 	for text, want := range map[string]string{
+		"database: *SECRET":                      "names an anchor",
+		"database: !SECRET":                      "in quotes",
+		"database: &SECRET":                      "in quotes",
+		"database: postgres://u:1@SECRET@db/x":   "%40",
 		"log:\n\tlevel: info":                    "not tabs",
 		"```yaml\nlog: {}\n```":                  "Markdown",
 		"log:\n  level:\u00a0info\n  format: x":  "no-break space",
 		"servers: {a: {auth: {secret: ${KEY}}}}": "in quotes",
 		"servers:\n  a:\n    args: [${KEY}]":     "in quotes",
 	} {
-		if _, err := Parse("f", []byte(text), Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse("f", []byte(text), Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}

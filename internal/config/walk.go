@@ -37,6 +37,11 @@ func (w *walker) walk(n *yaml.Node, t reflect.Type, path string) {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
+	// Either would quietly turn a value, such as a password, into an empty one.
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") || n.Anchor != "" && isNull(n) {
+		w.problem(path, "starts with ! or &, which YAML takes for a tag or an anchor: put the value in quotes")
+		return
+	}
 	if w.seen[visit{n, t}] || isNull(n) {
 		return
 	}

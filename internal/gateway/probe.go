@@ -166,7 +166,7 @@ func (g *Gateway) probeCause(conn *catalog.Connection, err error) (words, stderr
 		return fmt.Sprintf("it answered with the JSON-RPC error %d", e.Code), ""
 	}
 	if failure, ok := errors.AsType[*upstream.Failure](err); ok {
-		stderr = plain.Line(failure.Stderr, 500)
+		stderr = plain.Line(strings.Join(strings.Fields(failure.Stderr), " "), 500)
 	}
 	return g.cause(conn, err), stderr
 }
