@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/legate/legate/internal/config"
@@ -242,4 +243,27 @@ func TestCallsInFlightAreLimited(t *testing.T) {
 	expectCalls(t, up, 3)
 	cancel()
 	legatetest.Eventually(t, "there is room", func() bool { return member.Call("up__echo", "{}").OK() })
+}
+
+func TestAPersonsFirstListingIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	var failing atomic.Bool
+	var lists atomic.Int64
+	up := mcptest.Start(t, mcptest.Options{Intercept: func(w http.ResponseWriter, r mcptest.Request) bool {
+		// The first list tries the key, and the next two are for the person's tools.
+		fail := r.Method == "tools/list" && failing.Load() && lists.Add(1) > 1
+		if fail {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			failing.Store(lists.Load() < 3)
+		}
+		return fail
+	}})
+	l := legatetest.Start(t, legatetest.Servers(legatetest.Declare("up", up, "auth: {method: api_key}")))
+	failing.Store(true)
+	l.MustAPI(l.Key(legatetest.Member), "POST /api/mcp/instances/up/secret", `{"secret":"mine"}`)
+	client := l.Client(l.Token(legatetest.Member))
+	legatetest.Eventually(t, "the tools are listed", func() bool { return client.Call("up__echo", "{}").OK() })
+	if lists.Load() < 3 {
+		t.Errorf("only %d lists failed", lists.Load()-1)
+	}
 }

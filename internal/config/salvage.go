@@ -10,10 +10,7 @@ import (
 	"github.com/legate/legate/internal/fault"
 )
 
-var (
-	locatingKeys = []string{"database", "key_file", "env_file"}
-	keyLine      = regexp.MustCompile(`^([ \t]*)["']?(\w+)["']?\s*:`)
-)
+var keyLine = regexp.MustCompile(`^([ \t]*)["']?(\w+)["']?\s*:`)
 
 // Salvage reads, from a file that Load refuses, only where the data and the keys
 // are. The result serves to reach them in an emergency, and must never be applied.
@@ -22,30 +19,41 @@ func Salvage(file string) (*Config, error) {
 	if err != nil {
 		return nil, fault.Invalid.Errorf("read the configuration: %v", err)
 	}
+	c, err := salvage(file, text, "database", "key_file", "env_file")
+	if err != nil {
+		// What is broken may be an env_file that the other two do not need.
+		if c, without := salvage(file, text, "database", "key_file"); without == nil {
+			return c, nil
+		}
+	}
+	return c, err
+}
+
+func salvage(file string, text []byte, keys ...string) (*Config, error) {
 	root, err := document(text)
 	if err != nil || root != nil && root.Kind != yaml.MappingNode {
-		if root, err = document(locatingLines(text)); err != nil {
+		if root, err = document(linesOf(text, keys)); err != nil {
 			return nil, syntaxError(file, text, err)
 		}
 	}
 	c := newConfig(file, Options{})
 	if root != nil {
 		pairs := slices.Collect(slices.Chunk(root.Content, 2))
-		root.Content = slices.Concat(slices.DeleteFunc(pairs, func(pair []*yaml.Node) bool { return !slices.Contains(locatingKeys, pair[0].Value) })...)
+		root.Content = slices.Concat(slices.DeleteFunc(pairs, func(pair []*yaml.Node) bool { return !slices.Contains(keys, pair[0].Value) })...)
 	}
 	return c.finish(root)
 }
 
-// locatingLines keeps the lines of those keys that are indented as the file's first
+// linesOf keeps the lines of those keys that are indented as the file's first
 // key is. It blanks the others, so that each keeps its number.
-func locatingLines(text []byte) []byte {
+func linesOf(text []byte, keys []string) []byte {
 	var kept, margin []byte
 	for line := range bytes.Lines(text) {
 		parts := keyLine.FindSubmatch(line)
 		if parts != nil && margin == nil {
 			margin = parts[1]
 		}
-		if parts != nil && bytes.Equal(parts[1], margin) && slices.Contains(locatingKeys, string(parts[2])) {
+		if parts != nil && bytes.Equal(parts[1], margin) && slices.Contains(keys, string(parts[2])) {
 			kept = append(kept, bytes.TrimSuffix(bytes.TrimSpace(line), []byte(","))...)
 		}
 		kept = append(kept, '\n')

@@ -14,6 +14,7 @@ func TestSalvageFindsTheDatabaseOrSaysWhyNot(t *testing.T) {
 		"\ufeffdatabase: ${SALVAGE_DB}\r\nservers: [\r\n    database: not ours\r\n":                 "postgres://db/legate",
 		"{\n  \"database\": \"${SALVAGE_DB}\",\n  \"servers\": {\n      \"database\": \"not ours\"": "postgres://db/legate",
 		`{"servers": {"a": {"env": {"database": "not ours"}}}, "database": "${SALVAGE_DB}"}`:        "postgres://db/legate",
+		"env_file: missing.env\ndatabase: ${SALVAGE_DB}":                                            "postgres://db/legate",
 		"servers: [\ndatabase: ${SALVAGE_UNSET}":                                                    "legate.yaml:2: database: the variable SALVAGE_UNSET is not set",
 	} {
 		file := filepath.Join(t.TempDir(), "legate.yaml")

@@ -58,7 +58,7 @@ func (l *Legate) ApplyBeside(ctx context.Context, cfg *config.Config) error {
 	if watched {
 		return l.Apply(ctx, cfg)
 	}
-	switch changes, err := l.Rehearse(ctx, cfg); {
+	switch changes, _, err := l.Rehearse(ctx, cfg); {
 	case err != nil || !changes:
 		return err
 	case server.File == "":

@@ -127,8 +127,13 @@ func (g *Gateway) probe(ctx context.Context, l *link, conn *catalog.Connection, 
 		}
 	}
 	_, lapsed := errors.AsType[*account.ConnectError](err)
+	unconnected := lapsed || errors.Is(err, errNoCredential)
+	if conn.Personal() {
+		// Otherwise someone who has just connected would have no tools until the next scheduled probe.
+		l.probes.retryIf(err != nil && !unconnected && !g.Registry.Listed(conn, viewer), viewer)
+	}
 	switch {
-	case errors.Is(err, errNoCredential) || lapsed:
+	case unconnected:
 		if health = unconnectedHealth(conn); conn.Personal() {
 			return health // one person's account says nothing of the server
 		}

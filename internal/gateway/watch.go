@@ -32,7 +32,8 @@ type probes struct {
 	wake     chan struct{}
 
 	mu        sync.Mutex
-	requested map[string]bool // by viewer
+	requested map[string]bool  // by viewer
+	retries   map[string]retry // by viewer
 	health    Health
 	info      upstream.Info
 	installer bool // the server lists only for someone with an identity
@@ -41,7 +42,7 @@ type probes struct {
 func newProbes(conn *catalog.Connection) probes {
 	return probes{
 		tried: make(chan struct{}), markOnce: new(sync.Once), since: time.Now(), wake: make(chan struct{}, 1),
-		requested: map[string]bool{}, health: Health{Connection: conn.Name, State: Untried},
+		requested: map[string]bool{}, retries: map[string]retry{}, health: Health{Connection: conn.Name, State: Untried},
 	}
 }
 
@@ -51,6 +52,26 @@ func (p *probes) request(viewer string) {
 	defer p.mu.Unlock()
 	p.requested[viewer] = true
 	nudge(p.wake)
+}
+
+// retry is the next attempt to list for a person who has no list yet.
+type retry struct {
+	timer *time.Timer
+	delay time.Duration
+}
+
+// retryIf asks for a person's probe again, each time later, until it is not needed.
+func (p *probes) retryIf(needed bool, viewer string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last, waiting := p.retries[viewer]
+	if waiting {
+		last.timer.Stop()
+		delete(p.retries, viewer)
+	}
+	if delay := min(max(2*last.delay, probeGap), maxBackoff); needed {
+		p.retries[viewer] = retry{time.AfterFunc(delay, func() { p.request(viewer) }), delay}
+	}
 }
 
 func (p *probes) takeRequests() []string {
