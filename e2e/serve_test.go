@@ -357,7 +357,7 @@ func TestATricklingBodyIsCutOffOnEveryPath(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer conn.Close()
+		t.Cleanup(func() { _ = conn.Close() })
 		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: 100\r\n\r\n{", path, host)
 		_ = conn.SetReadDeadline(time.Now().Add(legatetest.Patience))
 		stalled[path] = conn

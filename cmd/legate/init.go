@@ -27,7 +27,7 @@ func (c *initCmd) Run(e *env) error {
 	}
 	opts.MakeKeys = true
 	l, err := e.openWith(opts)
-	if err == nil {
+	if err == nil && opts.Config.File() != "" {
 		err = l.ApplyBeside(e.ctx, opts.Config)
 	}
 	if err != nil {

@@ -82,6 +82,7 @@ type tokenRevokeCmd struct {
 }
 
 func (c *tokenRevokeCmd) Run(e *env) error {
+	e.emergency = true
 	l, op, err := e.open()
 	if err != nil {
 		return err

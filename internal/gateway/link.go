@@ -28,7 +28,7 @@ type links struct {
 }
 
 func newLinks() links {
-	ended, end := context.WithCancel(context.Background()) //nolint:gosec // Close calls end
+	ended, end := context.WithCancel(context.Background())
 	return links{byID: map[string]*link{}, changed: make(chan struct{}, 1), ended: ended, end: end}
 }
 
