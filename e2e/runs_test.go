@@ -208,6 +208,7 @@ func TestDirectMode(t *testing.T) {
 	file := runPlaces + "servers:\n" + identityServer("child", one(mcptest.Options{Transport: config.TransportStdio}), "") + identityServer("files", withResources, "direct: true") +
 		fmt.Sprintf("  public: {id: public, url: \"%s?region=eu\", direct: true, review: first_seen}\n  unreviewed: {url: %q, direct: true}\n", public.URL, other.URL)
 	file, reasons["query"] = file+fmt.Sprintf("  query: {url: \"%s?region=eu&api_key=hush-hush\", direct: true, review: first_seen}\n", other.URL), "secret"
+	file, reasons["path"] = file+fmt.Sprintf("  path: {url: \"%s/hush-hush-9fK2xQ7mW4zT1bN8cV5dR3\", direct: true}\n", other.URL), "secret"
 	for name, c := range map[string][2]string{
 		"unmarked": {"", "not marked direct"},
 		"keyed":    {"direct: true, auth: {method: bearer, secret: hush-hush}", "stored secret"},

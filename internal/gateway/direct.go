@@ -112,7 +112,7 @@ func (g *Gateway) notDirect(who *caller.Caller, conn *catalog.Connection) string
 		return "the connection is not marked direct"
 	case conn.Auth.Method != config.AuthNone || len(conn.Headers) > 0:
 		return "it needs a stored secret, which Legate never hands out"
-	case secretInQuery(conn.URL):
+	case secretInQuery(conn.URL) || conn.ShownURL() != conn.Audience():
 		return "its address seems to hold a secret, which Legate never hands out"
 	case conn.Identity != nil:
 		return "it needs an identity that is signed for each call"
