@@ -7,6 +7,7 @@ package search
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 )
@@ -33,11 +34,12 @@ var (
 )
 
 const (
-	saturation    = 1.5 // BM25's k1
-	lengthPenalty = 0.6 // BM25's b
-	synonymWeight = 0.6
-	maxFieldBytes = 4096
-	maxQueryTerms = 32
+	saturation     = 1.5 // BM25's k1
+	lengthPenalty  = 0.6 // BM25's b
+	synonymWeight  = 0.6
+	initialsWeight = 1
+	maxFieldBytes  = 4096
+	maxQueryTerms  = 32
 )
 
 type posting struct {
@@ -65,6 +67,9 @@ func NewIndex(documents []Document) *Index {
 		clear(frequency)
 		add(sourceField, d.Source)
 		add(nameField, d.Name)
+		for _, term := range initials(d.Name) {
+			frequency[term] += initialsWeight
+		}
 		add(titleField, d.Title)
 		add(descriptionField, d.Description)
 		add(parametersField, d.Parameters)
@@ -91,15 +96,13 @@ type Hit struct {
 // Documents that score the same keep their order.
 func Rank(query string, sources []Source, limit int) []Hit {
 	r := newRanking(sources)
-	terms := stems{}.terms(query[:min(len(query), maxFieldBytes)])
-	terms = terms[:min(len(terms), maxQueryTerms)]
-	slices.Sort(terms)
-	for _, term := range slices.Compact(terms) {
+	weights := weigh(query)
+	for _, term := range slices.Sorted(maps.Keys(weights)) {
 		// A word and its synonyms are one idea, which counts once, by its best match.
 		clear(r.idea)
-		r.match(term, 1)
+		r.match(term, weights[term])
 		for _, synonym := range synonyms[term] {
-			r.match(synonym, synonymWeight)
+			r.match(synonym, weights[term]*synonymWeight)
 		}
 		for i, score := range r.idea {
 			r.total[i] += score

@@ -29,18 +29,22 @@ func TestTheBestMatchComesFirst(t *testing.T) {
 		{Source: "github", Name: "create_issue", Description: "Opens an issue in a repository."},
 		{Source: "tracker", Name: "create_issue_link", Description: "Links two issues.", Parameters: "assignee"},
 		{Source: "erp", Name: "refund", Description: "查询订单并退款"},
+		{Source: "code", Name: "merge_pull_request"},
+		{Source: "disk", Name: "read_file"},
 		{Source: "erp", Name: "invoice", Description: "Створює рахунок"},
 	}
 	sources := []Source{everything(documents)}
 	for query, want := range map[string]string{
-		"list contacts":          "listContacts",
-		"remove a contact":       "delete_contact",
-		"DELETING the contacts!": "delete_contact",
-		"new GitHub ticket":      "create_issue",
-		"crm__delete_contact":    "delete_contact",
-		"assignee":               "create_issue_link",
-		"退款":                     "refund",
-		"РАХУНОК":                "invoice",
+		"list contacts":            "listContacts",
+		"remove a contact":         "delete_contact",
+		"DELETING the contacts!":   "delete_contact",
+		"new GitHub ticket":        "create_issue",
+		"crm__delete_contact":      "delete_contact",
+		"PR":                       "merge_pull_request",
+		"what is in contacts.txt?": "read_file",
+		"assignee":                 "create_issue_link",
+		"退款":                       "refund",
+		"РАХУНОК":                  "invoice",
 	} {
 		if got := names(documents, Rank(query, sources, 1)); !slices.Equal(got, []string{want}) {
 			t.Errorf("%q found %v, want %s", query, got, want)

@@ -27,6 +27,18 @@ func words(text string) []string {
 	return out
 }
 
+// initials returns those of each two neighbours in a name, by which pull_request is found as PR.
+func initials(name string) []string {
+	var out []string
+	all := words(name)
+	for i := 1; i < len(all); i++ {
+		if all[i-1][0] <= unicode.MaxASCII && all[i][0] <= unicode.MaxASCII {
+			out = append(out, all[i-1][:1]+all[i][:1])
+		}
+	}
+	return out
+}
+
 func isSeparator(r rune) bool {
 	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !unicode.IsMark(r)
 }
@@ -72,7 +84,7 @@ var synonyms = func() map[string][]string {
 	related := map[string][]string{}
 	for _, group := range []string{
 		"create add make new insert",
-		"delete remove erase drop destroy",
+		"delete remove erase drop destroy wipe discard",
 		"get fetch retrieve read show view",
 		"list show enumerate",
 		"update edit modify change set",
@@ -86,6 +98,15 @@ var synonyms = func() map[string][]string {
 		"image picture photo",
 		"user person member",
 		"database db",
+		"record row entry",
+		"field column",
+		"label tag",
+		"comment reply feedback",
+		"link relation",
+		"select choose pick",
+		"write save store",
+		"browser site website",
+		"memory remember recall",
 	} {
 		terms := stems{}.terms(group)
 		for _, term := range terms {

@@ -14,8 +14,12 @@ import (
 	"github.com/legate/legate/internal/wire"
 )
 
-//go:embed queries.tsv
-var queries string
+var (
+	//go:embed queries.tsv
+	tuning string
+	//go:embed held-out.tsv
+	heldOut string
+)
 
 // The servers are only listed, so their credentials are placeholders.
 const servers = `
@@ -40,6 +44,11 @@ func TestMain(m *testing.M) { legatetest.Main(m) }
 func TestRecall(t *testing.T) {
 	l := legatetest.Start(t, legatetest.Users+strings.ReplaceAll(servers, "BIN", filepath.Join(legatetest.Root(), "interop/recall/node_modules/.bin")))
 	client := l.Client(l.Token(legatetest.Member))
+	t.Run("tuning", func(t *testing.T) { measure(t, client, tuning) })
+	t.Run("held out", func(t *testing.T) { measure(t, client, heldOut) })
+}
+
+func measure(t *testing.T, client legatetest.Client, queries string) {
 	var needs [][]string
 	for line := range strings.Lines(queries) {
 		if !strings.HasPrefix(line, "#") {
@@ -57,7 +66,7 @@ func TestRecall(t *testing.T) {
 	for column, style := range []struct {
 		name  string
 		floor int // the percentage within the first five below which ranking has got worse
-	}{{"keywords", 90}, {"sentences", 45}} {
+	}{{"keywords", 90}, {"sentences", 60}} {
 		within := map[int]int{}
 		for _, need := range needs {
 			rank := rankOf(t, client, need[column], strings.Fields(need[2]))
