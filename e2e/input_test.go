@@ -101,6 +101,38 @@ func TestALegacyServerIsToldWhatItsClientCanAnswer(t *testing.T) {
 	}
 }
 
+func TestQuestionsAskedTogetherReachAModernClientTogether(t *testing.T) {
+	t.Parallel()
+	l, up, client := behind(t, mcptest.Options{Tools: []mcptest.Tool{{Name: "both", Handle: func(c *mcptest.Call) (string, error) {
+		roots := make(chan wire.Object)
+		go func() { answer, _ := c.Ask("roots/list", `{}`); roots <- answer }()
+		name, err := c.Ask("elicitation/create", `{"message":"?"}`)
+		return mcptest.Text(name.Text("to") + " " + (<-roots).Text("to")), err
+	}}}}, "")
+	p := newPeer(t, wire.Modern, client.Token, "/mcp", answersAnything, l)
+	result := p.do("tools/call", `{"name":"up__both"}`).Result
+	// A client that answers only one of them is asked the other again.
+	for open := 2; open > 0; open-- {
+		requests := result.Object("inputRequests")
+		if len(requests) != open {
+			t.Fatalf("want %d questions in %s", open, result.Raw())
+		}
+		last := requests[open-1]
+		result = p.do("tools/call", fmt.Sprintf(`{"name":"up__both","requestState":%s,"inputResponses":{%q:{"to":%s}}}`,
+			result.Get("requestState"), last.Name, mcptest.Object(string(last.Value)).Get("method"))).Result
+	}
+	mustHold(t, mcptest.TextOf(result), "elicitation/create roots/list")
+	expectCalls(t, up, 1)
+}
+
+func TestRevocationEndsACallThatWaitsForItsClient(t *testing.T) {
+	t.Parallel()
+	l, up, client := behind(t, mcptest.Options{}, "")
+	mustHold(t, newPeer(t, wire.Modern, client.Token, "/mcp", answersAnything, l).must("tools/call", `{"name":"up__elicit"}`), "input_required")
+	l.Run("user", "disable", legatetest.Member)
+	up.Await("notifications/cancelled", 1)
+}
+
 func TestASharedChildsQuestionIsNeverGuessed(t *testing.T) {
 	t.Parallel()
 	up := mcptest.Start(t, mcptest.Options{Transport: "stdio"})

@@ -296,3 +296,20 @@ func TestShutdownLetsAStreamingCallFinish(t *testing.T) {
 	l.Stop()
 	call.want("finished")
 }
+
+func TestAPersonalAccountsListOfResourcesIsFollowed(t *testing.T) {
+	t.Parallel()
+	up := mcptest.Start(t, mcptest.Options{Era: wire.Modern, Handlers: map[string]mcptest.Handler{"resources/list": mcptest.Answer(`{"resources":[]}`)}})
+	l := legatetest.Start(t, legatetest.Servers(legatetest.Declare("up", up, "auth: {method: bearer}")))
+	l.MustAPI(l.Key(legatetest.Member), "POST /api/mcp/instances/up/secret", `{"secret":"the-members-own"}`)
+	token := l.Token(legatetest.Member)
+	legatetest.Eventually(t, "its tools are listed", func() bool { return slices.Contains(l.Client(token).Tools(), "up__echo") })
+	s := newPeer(t, wire.Modern, token, "/mcp", `{}`, l).open("subscriptions/listen", `{"notifications":{"resourcesListChanged":true}}`)
+	s.want("acknowledged")
+	mustHold(t, up.Await("subscriptions/listen", 1)[0].Header.Get("Authorization"), "the-members-own")
+	legatetest.Eventually(t, "the change is heard", func() bool {
+		up.Broadcast("notifications/resources/list_changed", "")
+		return len(s.messages) > 0
+	})
+	s.want("resources/list_changed")
+}

@@ -36,7 +36,7 @@ func TestServerConformance(t *testing.T) {
 	}{
 		{wire.Modern, wire.Modern, 37, nil},
 		{wire.Legacy, wire.Legacy, 30, nil},
-		{wire.Modern, wire.Legacy, 37, []string{"input-required-result-basic-elicitation", "input-required-result-multiple-input-requests"}},
+		{wire.Modern, wire.Legacy, 37, []string{"input-required-result-basic-elicitation"}},
 		{wire.Legacy, wire.Modern, 30, []string{"tools-call-sampling", "tools-call-elicitation", "elicitation-sep1034-defaults", "elicitation-sep1330-enums"}},
 	} {
 		t.Run(fmt.Sprintf("%s client, %s upstream", pairing.client, pairing.upstream), func(t *testing.T) {

@@ -10,6 +10,17 @@ import (
 )
 
 func TestOfficialClientsLoseNoFeatureOfServerEverything(t *testing.T) {
+	l, token := beforeServerEverything(t)
+	outputOf(t, exec.CommandContext(t.Context(), legatetest.Node(t), "official/features.ts", l.URL, token), "")
+}
+
+func TestServerEverythingHasEachCallersCurrentRoots(t *testing.T) {
+	l, token := beforeServerEverything(t)
+	outputOf(t, exec.CommandContext(t.Context(), legatetest.Node(t), "official/roots.ts", l.URL, token, l.Token(legatetest.Other)), "")
+}
+
+// beforeServerEverything serves it twice, as the connections stdio and http, and returns a token too.
+func beforeServerEverything(t *testing.T) (*legatetest.Legate, string) {
 	node, everything := legatetest.Node(t), legatetest.NodeModule("@modelcontextprotocol/server-everything/dist/index.js")
 	l := legatetest.Start(t, legatetest.Users+fmt.Sprintf(`
 servers:
@@ -24,5 +35,5 @@ servers:
 		tools := l.Client(token).Tools()
 		return slices.Contains(tools, "stdio__trigger-sampling-request") && slices.Contains(tools, "http__trigger-sampling-request")
 	})
-	outputOf(t, exec.CommandContext(t.Context(), node, "official/features.ts", l.URL, token), "")
+	return l, token
 }

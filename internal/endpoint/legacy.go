@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -113,6 +114,10 @@ func (x *exchange) serveLegacy(ctx context.Context, cancel context.CancelCauseFu
 		if len(r.Client.Capabilities) > len("{}") {
 			r.Ask = x.ask
 		}
+		// Of a client's capabilities, only roots has this flag.
+		if bytes.Contains(r.Client.Capabilities, []byte(`"listChanged"`)) {
+			r.RootsVersion = func() string { return x.e.sessions.RootsVersion(ctx, x.session) }
+		}
 	}
 	result, err := x.callLegacy(ctx, r)
 	if ctx.Err() != nil {
@@ -137,6 +142,8 @@ func (x *exchange) receive(m wire.Message) error {
 		return x.e.mail.Send(x.ctx, x.answerAddress(m.ID), m.Append(nil))
 	case m.Method == "notifications/cancelled" && len(cancelled) <= maxAddressedID:
 		return x.e.mail.Send(x.ctx, x.callAddress(cancelled), nil)
+	case m.Method == "notifications/roots/list_changed":
+		return x.e.sessions.ChangeRoots(x.ctx, x.session)
 	}
 	return nil
 }

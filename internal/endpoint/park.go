@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +26,10 @@ const (
 	parkedPrefix  = "parked."
 	parkedPurpose = "parked call"
 	inputKey      = "input"
+
+	// Questions that follow each other within gatherQuiet go to the client together, up to maxGathered.
+	gatherQuiet = 100 * time.Millisecond
+	maxGathered = 16
 
 	heartbeatInterval = 3 * time.Second
 	holderSilence     = 10 * time.Second
@@ -73,7 +78,7 @@ func (x *exchange) callParkable(r *gateway.Request) (wire.Object, error) {
 			p.cancel()
 			return nil, wire.Errorf(wire.CodeInternal, "%d calls already wait for this client's input (limits.calls_per_caller)", limit)
 		}
-		stop := p.park(q)
+		stop := p.park(p.gather(q))
 		x.e.detached.Go(func() { p.hold(stop) })
 		return stop.result, nil
 	}
@@ -120,24 +125,50 @@ func (p *parkable) ask(ctx context.Context, method string, params wire.Object) (
 	}
 }
 
-// pause is one wait for the client to come back.
-type pause struct {
-	id       string
-	question question
-	result   wire.Object // what the client is told
-	letters  chan []byte
-	slot     mailbox.Slot
+// gather returns first, and the questions that the server sent along with it.
+func (p *parkable) gather(first question) []question {
+	questions := []question{first}
+	for len(questions) < maxGathered {
+		select {
+		case q := <-p.questions:
+			questions = append(questions, q)
+		case <-time.After(gatherQuiet):
+			return questions
+		}
+	}
+	return questions
 }
 
-func (p *parkable) park(q question) *pause {
+// keyOf names the question at an index among inputRequests: input, input2, input3.
+func keyOf(index int) string {
+	if index == 0 {
+		return inputKey
+	}
+	return inputKey + strconv.Itoa(index+1)
+}
+
+// pause is one wait for the client to come back.
+type pause struct {
+	id        string
+	questions []question
+	result    wire.Object // what the client is told
+	letters   chan []byte
+	slot      mailbox.Slot
+}
+
+func (p *parkable) park(questions []question) *pause {
 	p.attach(nil)
-	stop := &pause{id: store.NewID("pause"), question: q, letters: make(chan []byte, 2)}
+	stop := &pause{id: store.NewID("pause"), questions: questions, letters: make(chan []byte, 2)}
 	stop.slot = p.e.mail.Open(toCall(p.owner, stop.id), offer(stop.letters))
 	expires := time.Now().Add(answerTimeout).UTC().Format(time.RFC3339)
 	state := parkedPrefix + p.e.Vault.Seal(parkedPurpose, parkedBinding(p.owner, p.request), []byte(stop.id+" "+expires))
+	var requests wire.Object
+	for i, q := range questions {
+		requests = requests.With(keyOf(i), inputRequest(q.method, q.params))
+	}
 	stop.result = wire.Object{}.
 		With("resultType", inputRequired).
-		With("inputRequests", wire.Object{}.With(inputKey, inputRequest(q.method, q.params)).Raw()).
+		With("inputRequests", requests.Raw()).
 		With("requestState", wire.Quote(state))
 	return stop
 }
@@ -146,6 +177,7 @@ func (p *parkable) park(q question) *pause {
 func (p *parkable) hold(stop *pause) {
 	defer p.e.parked.release(p.owner)
 	defer p.cancel()
+	defer p.e.Gateway.Guard(p.request.Credential, func(error) { p.cancel() })()
 	for stop != nil {
 		next := p.resume(stop)
 		p.e.mail.Close(stop.slot)
@@ -160,26 +192,25 @@ func (p *parkable) resume(stop *pause) (next *pause) {
 	case letter = <-stop.letters:
 	case <-time.After(answerTimeout):
 	case <-p.e.abandoned:
+	case <-p.ctx.Done():
 	}
 	if len(letter) == 0 {
 		return nil
 	}
 	// A lost letter shows at the other end as silence.
 	send := func(body []byte) { _ = p.e.mail.Send(context.WithoutCancel(p.ctx), toRepeat(p.owner, stop.id), body) }
-	pauseAt := func(q question) *pause {
-		next := p.park(q)
+	pauseAt := func(questions []question) *pause {
+		next := p.park(questions)
 		send(wire.Message{Result: next.result}.Append(nil))
 		return next
 	}
 	responses, _ := wire.ParseObject(letter)
-	answer := responses.Object(inputKey)
-	if answer == nil {
-		return pauseAt(stop.question)
-	}
 	p.attach(func(method string, params wire.Object) {
 		send(wire.Message{Method: method, Params: params}.Append(nil))
 	})
-	stop.question.answer <- answer
+	if open := stop.answer(responses); open != nil {
+		return pauseAt(open)
+	}
 	for {
 		select {
 		case o := <-p.done:
@@ -190,13 +221,25 @@ func (p *parkable) resume(stop *pause) (next *pause) {
 			send(m.Append(nil))
 			return nil
 		case q := <-p.questions:
-			return pauseAt(q)
+			return pauseAt(p.gather(q))
 		case <-time.After(heartbeatInterval):
 			send(nil)
 		case <-stop.letters:
 			return nil
 		}
 	}
+}
+
+// answer gives the questions their responses, and returns those that have none.
+func (stop *pause) answer(responses wire.Object) (open []question) {
+	for i, q := range stop.questions {
+		if answer := responses.Object(keyOf(i)); answer != nil {
+			q.answer <- answer
+		} else {
+			open = append(open, q)
+		}
+	}
+	return open
 }
 
 func toCall(owner, pause string) mailbox.Address {

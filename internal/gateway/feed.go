@@ -70,6 +70,8 @@ func keyOf(c *call, filter upstream.Filter) feedKey {
 		key.kind, key.name = resourceTopic, filter.URIs[0]
 	} else if filter.Tasks != nil {
 		key.kind, key.name = taskTopic, filter.Tasks[0]
+	} else if filter.Resources {
+		key.kind = listTopic
 	}
 	return key
 }
@@ -128,7 +130,7 @@ func (g *Gateway) runFeed(ctx context.Context, f *feed, c *call, filter upstream
 		defer all.mu.Unlock()
 		agreed := params.Object("notifications")
 		uris, _ := wire.ParseArray(agreed.Get("resourceSubscriptions"))
-		if tasks, _ := wire.ParseArray(agreed.Get("taskIds")); len(uris)+len(tasks) == 0 && f.key.kind != logTopic {
+		if tasks, _ := wire.ParseArray(agreed.Get("taskIds")); len(uris)+len(tasks) == 0 && f.key.name != "" {
 			all.fail(f, wire.Errorf(wire.CodeMethodNotFound, "%s does not announce changes to this", name))
 		}
 		f.open()
@@ -145,6 +147,8 @@ func (k topicKind) carries(method string) bool {
 		return method == resourceUpdated
 	case taskTopic:
 		return method == "notifications/tasks"
+	case listTopic:
+		return method == resourcesListChanged
 	}
 	return method == "notifications/message" || method == "notifications/elicitation/complete"
 }
@@ -200,6 +204,8 @@ func (all *streams) publish(f *feed, connection, method string, params wire.Obje
 // translate returns a notification's parameters as the client of a topic knows things, or nil if they are not its to have.
 func translate(key feedKey, t topic, connection string, params wire.Object) wire.Object {
 	switch {
+	case t.kind == listTopic:
+		return wire.Object{}
 	case t.kind == resourceTopic && t.name != key.name:
 		return qualifyMember(connection, params, "uri")
 	case t.kind == taskTopic && (params.Text("taskId") != key.name || asksForSampling(params)):
@@ -211,5 +217,5 @@ func translate(key feedKey, t topic, connection string, params wire.Object) wire
 }
 
 func noticeOf(t topic, method string, params wire.Object) Notice {
-	return Notice{Method: method, Params: params, topic: t, text: string(params.Raw())}
+	return Notice{Method: method, Params: params, topic: t, text: t.name + string(params.Raw())}
 }

@@ -23,11 +23,16 @@ func (g *Gateway) forward(ctx context.Context, c *call) (wire.Object, error) {
 	}
 	l := g.acquire(c.conn)
 	defer l.release()
+	offered := offerTask(c, l, req)
 	result, err := l.client.Do(ctx, req)
+	began := offered && err == nil
+	if began {
+		result, err = g.awaitTask(ctx, c, l, req, result)
+	}
 	_, answered := errors.AsType[*wire.Error](err)
 	failure, failed := errors.AsType[*upstream.Failure](err)
 	c.answered = err == nil || answered
-	c.sent = c.answered || failed && failure.Sent
+	c.sent = began || c.answered || failed && failure.Sent
 	if failed && ctx.Err() == nil && !c.conn.Personal() {
 		l.probes.request("")
 	}
@@ -38,6 +43,7 @@ func (g *Gateway) upstreamRequest(ctx context.Context, c *call) (*upstream.Reque
 	req := g.requestFor(c.caller, c.conn, c.account)
 	req.Method, req.Params = c.Method, c.params
 	req.Capabilities, req.LogLevel, req.Notify, req.Ask = c.Client.Capabilities, c.Client.LogLevel, c.Notify, c.Ask
+	req.RootsVersion = c.RootsVersion
 	if c.args != nil {
 		req.Params = req.Params.With("arguments", c.args)
 	}

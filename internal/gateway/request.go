@@ -36,4 +36,6 @@ type Request struct {
 	// request and waits for the answer. Either is nil where that is impossible.
 	Notify func(method string, params wire.Object)
 	Ask    func(ctx context.Context, method string, params wire.Object) (wire.Object, error)
+
+	RootsVersion func() string // as in upstream.Request
 }

@@ -71,6 +71,7 @@ type streams struct {
 type outlook struct {
 	position                  int64
 	tools, prompts, resources uint64
+	private                   []string // connections whose resources the stream must follow itself
 }
 
 var outlookSeed = maphash.MakeSeed()
@@ -86,8 +87,10 @@ func (g *Gateway) Listen(ctx context.Context, req *Request, lists Lists) (*Strea
 		return nil, err
 	}
 	s := &Stream{g: g, subject: who.Subject, lists: lists, ready: make(chan struct{}, 1), request: lasting(req)}
-	s.seen = g.outlookOf(who, &s.request, position)
+	seen := g.outlookOf(who, &s.request, position)
+	s.seen = seen
 	g.addStream(s)
+	s.followLists(seen.private)
 	return s, nil
 }
 
@@ -169,6 +172,7 @@ func (s *Stream) tell(n Notice, force bool) bool {
 
 func (g *Gateway) outlookOf(who *caller.Caller, req *Request, position int64) outlook {
 	var tools, prompts, resources maphash.Hash
+	var private []string
 	for _, h := range []*maphash.Hash{&tools, &prompts, &resources} {
 		h.SetSeed(outlookSeed)
 	}
@@ -184,9 +188,12 @@ func (g *Gateway) outlookOf(who *caller.Caller, req *Request, position int64) ou
 		}
 		if g.browses(who, conn) {
 			resources.WriteString(conn.ID)
+			if g.announcesPrivately(conn) {
+				private = append(private, conn.Name)
+			}
 		}
 	}
-	return outlook{position, tools.Sum64(), prompts.Sum64(), resources.Sum64()}
+	return outlook{position, tools.Sum64(), prompts.Sum64(), resources.Sum64(), private}
 }
 
 // reviewStreams runs for as long as any stream is open.
@@ -242,6 +249,7 @@ func (s *Stream) review(ctx context.Context, known map[audience]outlook) {
 			known[key] = now
 		}
 		s.compare(now)
+		s.followLists(now.private)
 	}
 	s.renew(ctx, who, moved)
 }

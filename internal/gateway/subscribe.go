@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/policy"
 	"github.com/legate/legate/internal/upstream"
@@ -21,7 +22,7 @@ const (
 	resourceTopic topicKind = iota + 1 // named by the client's URI
 	taskTopic                          // named by the client's task id
 	logTopic                           // a connection's messages outside any call
-	listTopic                          // a connection's list of resources; it needs no feed
+	listTopic                          // a connection's list of resources
 )
 
 // topic is something that a client wants to hear of, in its own terms.
@@ -43,7 +44,7 @@ func (g *Gateway) topicCall(ctx context.Context, req Request, who *caller.Caller
 		c, task := g.taskCall(&req, who, t.name)
 		return c, upstream.Filter{Tasks: []string{task.ID}}
 	}
-	return newCall(&req, want{kind: policy.Resource, connection: t.name, check: g.checkAccess, missing: errNothingListed}), upstream.Filter{}
+	return newCall(&req, want{kind: policy.Resource, connection: t.name, check: g.checkAccess, missing: errNothingListed}), upstream.Filter{Resources: t.kind == listTopic}
 }
 
 // follows decides from memory whether who may follow a topic. The call is nil if not.
@@ -134,6 +135,24 @@ func (s *Stream) FollowLogs() {
 			room--
 		}
 	}
+}
+
+// followLists follows the lists of resources that no probe hears about.
+func (s *Stream) followLists(connections []string) {
+	for _, name := range connections {
+		if s.lists.Resources {
+			s.want(topic{kind: listTopic, name: name})
+		}
+	}
+}
+
+// announcesPrivately reports whether a connection tells of changed resources only those who listen with their own account.
+func (g *Gateway) announcesPrivately(conn *catalog.Connection) bool {
+	if !conn.Personal() {
+		return false
+	}
+	info := g.described(conn)
+	return info.Era == wire.Modern && string(info.Capabilities.Object("resources").Get("listChanged")) == "true"
 }
 
 func (s *Stream) want(t topic) *feed {

@@ -2,7 +2,7 @@
 // without tying them to a replica.
 //
 // What the handshake said is sealed into the session id. What a client asks to
-// have remembered later, its log level and subscriptions, is in the database,
+// have remembered later, such as its log level and subscriptions, is in the database,
 // which an ordinary call never reads. A session id is not a credential: it
 // opens only for the credential that it was issued to.
 package session
@@ -24,7 +24,10 @@ import (
 const (
 	sealPurpose = "mcp session"
 	settingLife = 30 * 24 * time.Hour
-	logLevel    = "log level" // the name of that setting; a subscription's is the digest of its URI
+
+	// The names of settings. A subscription's is the digest of its URI.
+	logLevel    = "log level"
+	rootsChange = "roots change"
 
 	// MaxSubscriptions is how many resources one client can follow.
 	MaxSubscriptions = 256
@@ -78,19 +81,34 @@ func (st *Store) SetLogLevel(ctx context.Context, s Session, level string) error
 
 // LogLevel returns what SetLogLevel was given, or "".
 func (st *Store) LogLevel(ctx context.Context, s Session) (string, error) {
-	level, err := store.Value[string](st.db.QueryRowContext(ctx,
-		`SELECT value FROM session_settings WHERE owner = $1 AND session = $2 AND name = $3`, s.Owner, s.ID, logLevel))
+	return st.get(ctx, s, logLevel)
+}
+
+// ChangeRoots notes that the client's roots have changed.
+func (st *Store) ChangeRoots(ctx context.Context, s Session) error {
+	return st.set(ctx, s, rootsChange, store.NewID("change"))
+}
+
+// RootsVersion returns a text that differs between sessions, and after each ChangeRoots.
+func (st *Store) RootsVersion(ctx context.Context, s Session) string {
+	change, _ := st.get(ctx, s, rootsChange) // At worst, the client is asked once more.
+	return s.ID + " " + change
+}
+
+func (st *Store) get(ctx context.Context, s Session, name string) (string, error) {
+	value, err := store.Value[string](st.db.QueryRowContext(ctx,
+		`SELECT value FROM session_settings WHERE owner = $1 AND session = $2 AND name = $3`, s.Owner, s.ID, name))
 	if errors.Is(err, sql.ErrNoRows) {
 		return "", nil
 	}
-	return level, err
+	return value, err
 }
 
 // Subscribe remembers a resource. Its URI may say what someone is reading, so it is stored sealed.
 func (st *Store) Subscribe(ctx context.Context, s Session, uri string) error {
 	name := caller.Digest(s.ID + uri)
 	others, err := store.Value[int](st.db.QueryRowContext(ctx,
-		`SELECT count(*) FROM session_settings WHERE owner = $1 AND session = $2 AND name NOT IN ($3, $4)`, s.Owner, s.ID, logLevel, name))
+		`SELECT count(*) FROM session_settings WHERE owner = $1 AND session = $2 AND name NOT IN ($3, $4, $5)`, s.Owner, s.ID, logLevel, rootsChange, name))
 	if err != nil {
 		return fmt.Errorf("count a session's subscriptions: %w", err)
 	}
@@ -117,7 +135,7 @@ func (st *Store) Subscriptions(ctx context.Context, s Session) ([]string, error)
 			uris = append(uris, string(uri))
 		}
 		return err
-	}, `SELECT name, value FROM session_settings WHERE owner = $1 AND session = $2 AND name <> $3`, s.Owner, s.ID, logLevel)
+	}, `SELECT name, value FROM session_settings WHERE owner = $1 AND session = $2 AND name NOT IN ($3, $4)`, s.Owner, s.ID, logLevel, rootsChange)
 	return uris, err
 }
 

@@ -54,7 +54,7 @@ func (c *Client) declare(a abilities) wire.Raw {
 	var none wire.Object
 	return none.
 		With("elicitation", when(a.form || a.url, none.With("form", when(a.form, none)).With("url", when(a.url, none)))).
-		With("roots", when(a.roots, none)).
+		With("roots", when(a.roots, none.With("listChanged", wire.Raw("true")))).
 		With("sampling", when(a.sampling && c.spec.Sampling, none.With("tools", when(a.samplingTools, none)))).
 		With("extensions", wire.Raw(`{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}`)).Raw()
 }

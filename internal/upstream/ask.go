@@ -25,8 +25,17 @@ func (s *session) question(m wire.Message, on *call) {
 		k = s.tie(m.Params)
 	}
 	reply := wire.Message{ID: m.ID}
-	if m.Method != "ping" {
-		if reply.Error = s.refuse(m, k); reply.Error == nil {
+	var kept *roots
+	if m.Method == listRoots && k == nil {
+		kept = s.keptRoots()
+	}
+	if kept != nil {
+		reply.Result = kept.answer
+	} else if m.Method != "ping" {
+		if reply.Error = s.refuse(m, k); reply.Error == nil && m.Method == listRoots {
+			reply.Error = s.claim(k)
+		}
+		if reply.Error == nil {
 			k.ask(m)
 			return
 		}
@@ -36,6 +45,9 @@ func (s *session) question(m wire.Message, on *call) {
 		go func() {
 			s.answer(auth, reply)
 			<-s.refusals
+			if kept != nil {
+				kept.fetched()
+			}
 		}()
 	default: // A server that floods us with requests goes unanswered.
 	}
@@ -50,7 +62,7 @@ func (s *session) refuse(m wire.Message, k *call) *wire.Error {
 	case capability == "sampling" && !s.c.spec.Sampling:
 		return wire.Errorf(wire.CodeMethodNotFound, "sampling is not enabled for this connection")
 	case k == nil || k.finished:
-		return wire.Errorf(wire.CodeInvalidRequest, "the gateway cannot tie this request to one caller")
+		return errUntied
 	case k.r.Ask == nil || k.r.Capabilities == nil || !abilitiesOf(k.r.Capabilities).cover(capability, m.Params):
 		return wire.Errorf(wire.CodeMethodNotFound, "the client does not support this %s request", capability)
 	case len(k.asks) >= maxAsks || k.asks[string(m.ID)] != nil:
@@ -59,7 +71,9 @@ func (s *session) refuse(m wire.Message, k *call) *wire.Error {
 	return nil
 }
 
-var capabilityFor = map[string]string{"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+var errUntied = wire.Errorf(wire.CodeInvalidRequest, "the gateway cannot tie this request to one caller")
+
+var capabilityFor = map[string]string{"elicitation/create": "elicitation", "sampling/createMessage": "sampling", listRoots: "roots"}
 
 // ask puts a question to the call's client. The caller holds mu.
 func (k *call) ask(m wire.Message) {
@@ -72,7 +86,13 @@ func (k *call) ask(m wire.Message) {
 	k.workers.Add(1)
 	go func() {
 		defer cancel()
-		result, err := k.r.Ask(ctx, m.Method, m.Params)
+		var result wire.Object
+		var err error
+		if m.Method == listRoots {
+			result, err = k.s.askRoots(ctx, k.r, m.Params, func() {})
+		} else {
+			result, err = k.r.Ask(ctx, m.Method, m.Params)
+		}
 		c.mu.Lock()
 		delete(k.asks, string(m.ID))
 		k.heard = time.Now()

@@ -142,6 +142,9 @@ func (s *session) admit(ctx context.Context, k *call) (context.Context, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if s.excludes(k.r) {
+		return nil, errTaken
+	}
 	if why := s.ended; why != nil || c.closed {
 		if k.abort != nil {
 			k.abort()

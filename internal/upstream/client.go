@@ -35,7 +35,7 @@ type Spec struct {
 	Sampling bool // the server may ask for sampling
 
 	// OnNotice, if set, hears that a list changed from any open legacy session or
-	// child. session is "" for a child. It must not block.
+	// child. session is "" for a shared child. It must not block.
 	OnNotice func(session, method string, params wire.Object)
 }
 
@@ -107,6 +107,7 @@ func (c *Client) Do(ctx context.Context, r *Request) (wire.Object, error) {
 		}
 		var result wire.Object
 		if err = s.setLogLevel(ctx, r); err == nil {
+			s.refreshRoots(ctx, r)
 			result, err = s.run(ctx, s.newCall(r, ForRequest))
 		}
 		if attempt == 2 || err == nil || !failureOf(err).stale {

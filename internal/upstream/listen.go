@@ -169,6 +169,9 @@ func (l *listener) join(ctx context.Context, k *call) error {
 	if s.ended != nil {
 		return staleBecause(s.ended)
 	}
+	if s.excludes(k.r) {
+		return errTaken
+	}
 	if s.listeners == nil {
 		s.listeners = map[*call]struct{}{}
 	}

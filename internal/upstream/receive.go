@@ -100,7 +100,7 @@ func (s *session) notification(m wire.Message, size int, on *call) {
 	if k != nil && on == nil {
 		k.enqueue(n, size)
 	}
-	noticed := s.open && s.info.Era == wire.Legacy && isListChange(m.Method)
+	noticed, name := s.open && s.info.Era == wire.Legacy && isListChange(m.Method), s.key.name
 	c.mu.Unlock()
 
 	if k != nil && on != nil {
@@ -108,7 +108,7 @@ func (s *session) notification(m wire.Message, size int, on *call) {
 		k.notify(n)
 	}
 	if noticed && c.spec.OnNotice != nil {
-		c.spec.OnNotice(s.key.name, m.Method, m.Params)
+		c.spec.OnNotice(name, m.Method, m.Params)
 	}
 }
 

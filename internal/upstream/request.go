@@ -34,6 +34,9 @@ type Request struct {
 	// and itself, and must return when ctx ends. A *wire.Error goes to the server as
 	// it is. Neither function is called after the request has returned.
 	Ask func(ctx context.Context, method string, params wire.Object) (wire.Object, error)
+	// RootsVersion, for a client that announces changes to its roots, returns a
+	// text that differs after each. It is called only if the server has asked for them.
+	RootsVersion func() string
 }
 
 // Purpose says what an HTTP request is for.

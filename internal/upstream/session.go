@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/legate/legate/internal/wire"
@@ -23,7 +24,7 @@ type link interface {
 // session is a finished or running handshake, and the state that the server keeps for it.
 type session struct {
 	c      *Client
-	key    sessionKey
+	key    sessionKey      // changes, under c.mu, when a child becomes one caller's own
 	ctx    context.Context // ends with the session
 	cancel context.CancelFunc
 
@@ -34,8 +35,9 @@ type session struct {
 	info  Info
 	id    string // Mcp-Session-Id
 
-	setup    chan struct{} // held while changing the log level or subscriptions
-	refusals chan struct{} // held while answering a request that no caller will
+	setup    chan struct{}         // held while changing the log level or subscriptions
+	refusals chan struct{}         // held while answering a request that no caller will
+	roots    atomic.Pointer[roots] // nil unless the server may be keeping some
 
 	// These are guarded by c.mu.
 	auth      Authorizer
@@ -53,7 +55,7 @@ type session struct {
 
 // sessionKey says which requests can share a session.
 type sessionKey struct {
-	name      string // Request.Session; "" for a child
+	name      string // Request.Session; "" for a shared child
 	abilities abilities
 }
 
@@ -111,6 +113,11 @@ func (c *Client) session(ctx context.Context, r *Request, fresh bool) (*session,
 func (c *Client) find(key sessionKey, r *Request, fresh bool) (*session, time.Duration, error) {
 	if c.closed {
 		return nil, 0, unsent("the connection was closed")
+	}
+	if c.isStdio() {
+		if own := c.sessions[sessionKey{r.Session, allAbilities}]; own != nil {
+			return own, 0, nil
+		}
 	}
 	if s := c.sessions[key]; s != nil && (s.open || c.shared == nil || fresh) {
 		s.auth = r.Auth
@@ -218,7 +225,7 @@ func (s *session) end(why *Failure, goodbye bool) {
 	for k := range s.listeners {
 		k.finish(nil, why)
 	}
-	if c.isStdio() {
+	if c.isStdio() && !s.isOwnChild() {
 		c.scheduleRestart(s)
 	} else if goodbye && !s.piped && s.id != "" {
 		l, auth := s.link.(*streamableLink), s.auth

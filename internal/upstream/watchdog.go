@@ -32,7 +32,7 @@ func (c *Client) inspect(now time.Time) {
 		case !s.owed.IsZero() && now.Sub(s.owed) > silence:
 			s.owed = time.Time{}
 			go s.checkPulse(s.auth)
-		case s.active == 0 && now.Sub(s.used) > idleSession && !c.isStdio():
+		case s.active == 0 && now.Sub(s.used) > idleSession && (!c.isStdio() || s.isOwnChild()):
 			s.end(failed("the session was idle"), true)
 		}
 	}

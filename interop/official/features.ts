@@ -63,4 +63,13 @@ for await (const event of legacy.experimental.tasks.callToolStream({ name: "http
 assert.equal(events[0].type, "taskCreated", JSON.stringify(events));
 assert.match(JSON.stringify(events.at(-1).result), /gateways/);
 
+// A client of the other era gets the same task-only tool as a plain call, with the task's question.
+await Promise.all(
+  ["stdio", "http"].map(async (server) => {
+    const report = await modern.callTool({ name: `${server}__simulate-research-query`, arguments: { topic: "eras", ambiguous: true } });
+    assert.match(JSON.stringify(report), /Research Report: eras \(User accepted/);
+    assert.doesNotMatch(JSON.stringify(report), /related-task/);
+  }),
+);
+
 await Promise.all([legacy.close(), modern.close()]);
