@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"context"
+	"math"
 
 	"github.com/go-json-experiment/json"
 
@@ -37,7 +38,7 @@ func (s *Service) Verify(ctx context.Context, c *caller.Caller, opts VerifyOptio
 		return nil, fault.TooMany.Errorf("the record is being verified already; try again when that has finished")
 	}
 	defer s.verifying.Unlock()
-	in := &inspector{db: s.db, sealed: map[int64]mark{}}
+	in := &inspector{db: s.db, ledger: s.ledger, sealed: map[int64]mark{}}
 	if !c.IsOperator() {
 		in.org = c.Org
 	}
@@ -51,6 +52,7 @@ func (s *Service) Verify(ctx context.Context, c *caller.Caller, opts VerifyOptio
 // inspector counts the records, and holds the index to its seals.
 type inspector struct {
 	db                *store.DB
+	ledger            *ledger.Ledger
 	org               string         // whose records to count; empty for everyone's
 	sealed            map[int64]mark // by chain, where the last seal left its index
 	records, unsigned int64
@@ -75,8 +77,51 @@ func (in *inspector) Entry(ctx context.Context, v *ledger.Verifier, state *ledge
 
 func (in *inspector) Signed() { in.unsigned = 0 }
 
-func (in *inspector) End(v *ledger.Verifier, state *ledger.ChainState) {
+func (in *inspector) End(ctx context.Context, v *ledger.Verifier, state *ledger.ChainState) error {
 	in.checkMark(v, state, markOf(state.Chain))
+	if state.Number != ledger.AdminChain {
+		return nil
+	}
+	for after, more := (segmentHit{newest: math.MinInt64}), true; more; {
+		segments, err := store.All(ctx, in.db, func(row store.Row) (s segmentHit, err error) {
+			err = row.Scan(&s.newest, &s.id)
+			return s, err
+		}, `SELECT newest, segment FROM audit_index WHERE bucket = $1 AND (newest, segment) > ($2, $3) ORDER BY newest, segment LIMIT 500`,
+			spotsBucket, after.newest, after.id)
+		for _, after = range segments {
+			if err == nil {
+				err = in.checkSealed(ctx, v, state, after)
+			}
+		}
+		if more = len(segments) > 0; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkSealed finds a segment that was added by hand, which could take the outcome off a listed record.
+func (in *inspector) checkSealed(ctx context.Context, v *ledger.Verifier, admin *ledger.ChainState, segment segmentHit) error {
+	batches, err := in.ledger.Fetch(ctx, []int64{segment.id})
+	if err != nil {
+		return err
+	}
+	var step seal
+	_ = eachEntry(segment.id, batches[segment.id], func(e entry) error { // what cannot be read is no seal
+		if e.tag != tagSeal {
+			return nil
+		}
+		return json.Unmarshal([]byte(e.body), &step)
+	})
+	if step.Digest != nil && step.Newest == segment.newest {
+		return nil
+	}
+	// Retention removes a seal before its segment.
+	gone, err := v.Pruned(ctx, admin, segment.id)
+	if err == nil && (!gone || segment.id < 0) {
+		v.Problem(indexAltered, admin.Number)
+	}
+	return err
 }
 
 const indexAltered = "chain %d: the index was altered, so lists may leave records out"

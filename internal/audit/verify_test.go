@@ -103,6 +103,9 @@ func TestVerifyFindsTampering(t *testing.T) {
 		"hidden from the index": {"the index was altered", func(r *rig) {
 			r.exec(`DELETE FROM audit_index WHERE bucket = $1`, termOf(fieldName, org, "refund").bucket())
 		}},
+		"segment added": {"the index was altered", func(r *rig) {
+			r.exec(`INSERT INTO audit_index SELECT bucket, newest + 1, segment, oldest, data FROM audit_index`)
+		}},
 		"tail hidden from lists": {"chain 0: the index was altered", func(r *rig) { r.exec(`UPDATE audit_chains SET indexed_to = signed WHERE number = 0`) }},
 	} {
 		t.Run(name, func(t *testing.T) {

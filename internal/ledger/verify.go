@@ -33,7 +33,7 @@ type Inspector interface {
 	// Signed says that a checkpoint covers every entry given so far.
 	Signed()
 	// End follows a chain's last entry.
-	End(v *Verifier, state *ChainState)
+	End(ctx context.Context, v *Verifier, state *ChainState) error
 }
 
 // Verifier is one pass over the record. Its memory grows only with the number of chains.
@@ -193,8 +193,7 @@ func (v *Verifier) checkChain(ctx context.Context, state *ChainState) error {
 			return err
 		}
 	}
-	v.inspector.End(v, state)
-	return nil
+	return v.inspector.End(ctx, v, state)
 }
 
 func (v *Verifier) checkLink(ctx context.Context, state *ChainState, previous Link, b Batch) error {
