@@ -41,7 +41,8 @@ func TestAContinuationPassesNoGateThatCameAfterIt(t *testing.T) {
 
 func TestTheRecordOfAStructurallyGatedCall(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, "", "gates: [{tools: [write]}]")
+	d := openDesk(t, "", "gates: [{tools: [write], description: It publishes}]")
+	mustHold(t, d.agent.Call("erp__write", `{"a":"private"}`).Text(), "Why: It publishes. Give")
 	id := d.approved("erp__write", `{"a":"private"}`)
 	d.agent.MustCall("erp__write", `{"a":"private"}`)
 	for _, outcome := range []string{"awaiting_approval", "ok"} {
@@ -77,7 +78,7 @@ func TestRulesThatNameNobody(t *testing.T) {
 	mustHold(t, explain(), "!there is no such person")
 
 	// The file stays valid when the API renames or removes a team that it names.
-	d.Rewrite(d.file("policies:\n  - {name: closed, who: {teams: [legal]}, tools: [erp__write], effect: deny}\n", ""))
+	d.Rewrite(d.file("policies:\n  - {name: closed, who: {teams: [legal]}, tools: [erp__write, epr__echo], effect: deny}\n", ""))
 	other := d.Client(d.Token(lt.Other))
 	d.MustAPI(admin, "PATCH "+team, `{"name":"counsel"}`)
 	d.Stop()
@@ -87,7 +88,7 @@ func TestRulesThatNameNobody(t *testing.T) {
 	}
 	expectCalls(t, d.up, 0)
 	d.MustAPI(admin, "DELETE "+team, "")
-	mustHold(t, warnings(), `rule "closed": the team "legal" in who.teams has been removed`)
+	mustHold(t, warnings(), `rule "closed": the team "legal" in who.teams has been removed`, `no connection is named "epr"`, `!named "erp"`)
 	other.MustCall("erp__write", "")
 
 	// A team that the file itself drops is its own mistake.

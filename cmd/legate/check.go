@@ -71,7 +71,7 @@ func (c *checkCmd) onScratch(e *env, opts core.Options, serversOnly bool) (err e
 	if err != nil {
 		return err
 	}
-	warnings, err := l.Policy.Warnings(e.ctx, l.DB)
+	warnings, err := l.Warnings(e.ctx, l.DB, opts.Config)
 	if err != nil {
 		return err
 	}

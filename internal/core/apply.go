@@ -3,7 +3,10 @@ package core
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
+	"github.com/legate/legate/internal/catalog"
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/egress"
 	"github.com/legate/legate/internal/gateway"
@@ -36,7 +39,7 @@ func (l *Legate) Rehearse(ctx context.Context, cfg *config.Config) (changes bool
 			return err
 		}
 		changes = tx.HasChanges()
-		if warnings, err = l.Policy.Warnings(ctx, tx); err != nil {
+		if warnings, err = l.Warnings(ctx, tx, cfg); err != nil {
 			return err
 		}
 		return errRehearsed
@@ -45,6 +48,17 @@ func (l *Legate) Rehearse(ctx context.Context, cfg *config.Config) (changes bool
 		err = nil
 	}
 	return changes, warnings, err
+}
+
+// Warnings tells what in the rules will not work, once q holds what cfg declares.
+func (l *Legate) Warnings(ctx context.Context, q store.Querier, cfg *config.Config) ([]string, error) {
+	connections := slices.Collect(maps.Keys(cfg.Servers))
+	for _, conn := range l.Catalog.All() {
+		if conn.Source != catalog.SourceFile {
+			connections = append(connections, conn.Name)
+		}
+	}
+	return l.Policy.Warnings(ctx, q, connections)
 }
 
 // declare stores what the file declares, and finds whatever would fail after the commit.

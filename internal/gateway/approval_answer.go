@@ -63,7 +63,7 @@ func awaiting(c *call, r *approval.Request, resume string) *refusal {
 	answer.words = fmt.Sprintf("This call has not been carried out yet: it needs the approval of %s, at %s, before %s. ", r.Awaited(), r.URL, expires)
 	for _, gate := range r.Gates {
 		if gate.Reason != "" && gate.Answer == nil {
-			answer.words += "Why: " + gate.Reason + " "
+			answer.words += "Why: " + sentence(gate.Reason)
 		}
 	}
 	answer.words += "Give the person that link, then " + resume + ". It runs once, after it has been approved."

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/legate/legate/internal/audit"
 	"github.com/legate/legate/internal/plain"
@@ -98,11 +101,20 @@ func denied(v *policy.Verdict) *refusal {
 	if v.Rule != nil {
 		r.facts = wire.Object{{Name: "rule", Value: wire.Quote(v.Rule.Label())}}
 		if v.Rule.Reason != "" {
-			r.words += "Its reason: " + v.Rule.Reason + " "
+			r.words += "Its reason: " + sentence(v.Rule.Reason)
 		}
 	}
 	r.words += "Retrying the same call will not help."
 	return r
+}
+
+// sentence ends someone's words so that more can follow them.
+func sentence(words string) string {
+	words = strings.TrimSpace(words)
+	if last, _ := utf8.DecodeLastRuneInString(words); !unicode.Is(unicode.Sentence_Terminal, last) {
+		words += "."
+	}
+	return words + " "
 }
 
 func rateLimited(rule *policy.Rule, wait time.Duration) *refusal {

@@ -74,7 +74,9 @@ func schemaProperties(schema wire.Raw) (top, anywhere spellings) {
 	// The schema was parsed when it was listed, so the walk cannot fail.
 	_ = eachKey(schema, func(d *jsontext.Decoder, key string) error {
 		depth := d.StackDepth()
-		path = append(append(path, make([]string, max(depth-1-len(path), 0))...)[:depth-1], key)
+		path = append(path, make([]string, max(depth-len(path), 0))...)
+		path[depth-1] = key
+		clear(path[depth:])
 		if depth > 1 && path[depth-2] == "properties" {
 			anywhere.add(key)
 			if depth == 2 {

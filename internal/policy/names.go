@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/fault"
@@ -86,8 +87,9 @@ func (s *Service) formerly(old *stored, m mention) string {
 	return ""
 }
 
-// Warnings tells of the rules that name someone who does not exist, and so do less than they say.
-func (s *Service) Warnings(ctx context.Context, q store.Querier) ([]string, error) {
+// Warnings tells of the rules that do less than they say, because they name someone
+// who does not exist or a connection that is not among these.
+func (s *Service) Warnings(ctx context.Context, q store.Querier, connections []string) ([]string, error) {
 	rules, err := store.All(ctx, q, scanRule, `SELECT body FROM rules`)
 	if err != nil {
 		return nil, err
@@ -95,6 +97,11 @@ func (s *Service) Warnings(ctx context.Context, q store.Querier) ([]string, erro
 	slices.SortFunc(rules, func(a, b stored) int { return a.compare(&b) })
 	var warnings []string
 	for _, rule := range rules {
+		for _, pattern := range slices.Concat(rule.Rule.Tools, rule.Rule.Prompts, rule.Rule.Resources) {
+			if name, _, _ := strings.Cut(pattern, separator); !strings.Contains(name, "*") && !slices.Contains(connections, name) {
+				warnings = append(warnings, fmt.Sprintf("%s: no connection is named %q, so %q matches nothing", rule.Rule.whereabouts(), name, pattern))
+			}
+		}
 		for _, m := range append(rule.mentions(), rule.approvers()...) {
 			_, err := s.find(ctx, q, rule.Org, m.level, *m.id)
 			if !errors.Is(err, fault.NotFound) {
