@@ -1,13 +1,19 @@
 package bridge
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/legate/legate/internal/wire"
 )
 
 func TestOnlySecureAddressesAreAccepted(t *testing.T) {
@@ -86,5 +92,56 @@ func TestEveryRequestIsSentOnceAndAnsweredOnOneLine(t *testing.T) {
 		if got := out.String(); err != nil || !strings.Contains(got, tc.want) || !strings.Contains(got, `"id":7`) || strings.Count(got, "\n") != 1 || requests.Load() != 1 {
 			t.Errorf("%d %q: %d requests gave %q, %v", tc.status, tc.body, requests.Load(), got, err)
 		}
+	}
+}
+
+func TestARenewedSessionGetsTheOldOnesSettings(t *testing.T) {
+	var sessions, oldest atomic.Int64
+	heard, listening := make(chan string, 20), make(chan bool, 20)
+	b, _ := before(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		m, _ := wire.ParseUpstream(body)
+		switch id, _ := strconv.ParseInt(r.Header.Get(wire.HeaderSession), 10, 64); {
+		case m.Method == "initialize":
+			w.Header().Set(wire.HeaderSession, fmt.Sprint(sessions.Add(1)))
+		case id < oldest.Load():
+			w.WriteHeader(http.StatusNotFound)
+			return
+		case r.Method == http.MethodGet:
+			listening <- true
+		case id == 2:
+			heard <- m.Method + m.Params.Text("uri") + m.Params.Text("level")
+		}
+		if m.IsRequest() {
+			fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2025-06-18"}}`, m.ID)
+		}
+	})
+	in, client := io.Pipe()
+	replies, out := io.Pipe()
+	defer client.Close()
+	go func() { _ = b.Serve(t.Context(), in, out) }()
+	lines := bufio.NewScanner(replies)
+	for _, request := range []string{
+		`"initialize"`, `"logging/setLevel","params":{"level":"info"}`, `"logging/setLevel","params":{"level":"debug"}`,
+		`"resources/subscribe","params":{"uri":"a:"}`, `"resources/subscribe","params":{"uri":"b:"}`, `"resources/unsubscribe","params":{"uri":"a:"}`,
+	} {
+		fmt.Fprintf(client, `{"jsonrpc":"2.0","id":1,"method":%s}`+"\n", request)
+		lines.Scan()
+	}
+	fmt.Fprintln(client, `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
+	<-listening
+	oldest.Store(2) // the client asks nothing more: its stream alone must notice
+
+	var got []string
+	for len(got) < 3 {
+		select {
+		case request := <-heard:
+			got = append(got, request)
+		case <-time.After(30 * time.Second):
+			t.Fatalf("the new session heard only %q", got)
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, []string{"logging/setLeveldebug", "notifications/initialized", "resources/subscribeb:"}) {
+		t.Errorf("the new session heard %q", got)
 	}
 }

@@ -2,7 +2,9 @@ package bridge
 
 import (
 	"context"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/legate/legate/internal/wire"
@@ -29,23 +31,57 @@ func (r *relay) currentSession() session {
 	return r.session
 }
 
-func (r *relay) openSession(hello message, got reply) {
-	r.state.Lock()
-	defer r.state.Unlock()
-	r.session = session{id: got.session, version: got.Result.Text("protocolVersion"), hello: hello}
+func openedBy(hello message, got reply) session {
+	return session{id: got.session, version: got.Result.Text("protocolVersion"), hello: hello}
 }
 
-// renewSession repeats the handshake, which a client on stdio never does. A
-// session belongs to one pairing, so it is lost when the person pairs again.
+// remember keeps what a legacy request that succeeded has changed in the session.
+func (r *relay) remember(m message, got reply) {
+	r.state.Lock()
+	defer r.state.Unlock()
+	switch m.Method {
+	case "initialize":
+		r.session = openedBy(m, got)
+		clear(r.settings)
+	case "logging/setLevel":
+		r.settings[m.Method] = m
+	case "resources/subscribe":
+		r.settings["resource "+m.Params.Text("uri")] = m
+	case "resources/unsubscribe":
+		delete(r.settings, "resource "+m.Params.Text("uri"))
+	}
+}
+
+// renewSession repeats the handshake, the log level and the subscriptions, which
+// a client on stdio never does. A session belongs to one pairing, so it is lost
+// when the person pairs again.
 func (r *relay) renewSession(ctx context.Context, lost session) error {
+	r.renewing.Lock()
+	defer r.renewing.Unlock()
 	if r.currentSession().id != lost.id {
 		return nil
 	}
-	got, err := r.post(ctx, lost.hello, r.currentToken(), session{})
-	if err == nil && got.Result != nil {
-		r.openSession(lost.hello, got)
+	token := r.currentToken()
+	got, err := r.post(ctx, lost.hello, token, session{})
+	if err != nil || got.Result == nil {
+		return err
 	}
-	return err
+	renewed, ready := openedBy(lost.hello, got), wire.Message{Method: "notifications/initialized"}
+	r.state.Lock()
+	again := slices.AppendSeq([]message{{Message: ready, raw: ready.Append(nil)}}, maps.Values(r.settings))
+	r.state.Unlock()
+	for _, m := range again {
+		if got, err = r.post(ctx, m, token, renewed); err != nil {
+			return err
+		}
+		if got.Error != nil { // the new pairing may reach less than the old
+			r.say("the gateway refused to repeat %s: %s", m.Method, got.Error.Message)
+		}
+	}
+	r.state.Lock()
+	defer r.state.Unlock()
+	r.session = renewed
+	return nil
 }
 
 // listen keeps open the stream on which a legacy client hears of changed lists and resources.
@@ -59,6 +95,11 @@ func (r *relay) listen() {
 			return
 		case http.StatusOK:
 			pause = first
+		case http.StatusNotFound:
+			// A client that only listens makes no request that would renew it.
+			if s.id != "" && r.renewSession(r.ctx, s) == nil && r.currentSession().id != s.id {
+				pause = first
+			}
 		}
 		select {
 		case <-r.ctx.Done():

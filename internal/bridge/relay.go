@@ -24,10 +24,13 @@ type relay struct {
 	writing sync.Mutex
 	out     io.Writer
 
-	state   sync.Mutex
-	cancels map[string]context.CancelFunc // by request id
-	mirrors map[string][]wire.Mirror      // by tool name
-	session session
+	state    sync.Mutex
+	cancels  map[string]context.CancelFunc // by request id
+	mirrors  map[string][]wire.Mirror      // by tool name
+	session  session
+	settings map[string]message // what a legacy client asked of its session, to ask again of the next
+
+	renewing sync.Mutex
 }
 
 // message is a line from the client. Message is as much as could be read of it:
@@ -41,7 +44,7 @@ type message struct {
 func (b *Bridge) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	conversation, end := context.WithCancel(ctx)
 	defer end()
-	r := &relay{Bridge: b, ctx: conversation, out: out, cancels: map[string]context.CancelFunc{}}
+	r := &relay{Bridge: b, ctx: conversation, out: out, cancels: map[string]context.CancelFunc{}, settings: map[string]message{}}
 	done := make(chan error, 1)
 	go func() {
 		err := r.read(in)

@@ -37,8 +37,8 @@ func (r *relay) send(ctx context.Context, m message) ([]byte, error) {
 		case got.status == http.StatusBadRequest && m.Method == "tools/call" && got.Error != nil && got.Error.Code == wire.CodeHeaderMismatch:
 			err = r.learnMirrors(ctx, m)
 		default:
-			if m.Method == "initialize" && got.Result != nil {
-				r.openSession(m, got)
+			if got.Result != nil && m.version() == "" {
+				r.remember(m, got)
 			}
 			return got.answer(m)
 		}
