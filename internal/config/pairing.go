@@ -32,7 +32,7 @@ func DefaultPairing() Pairing {
 	return Pairing{
 		Lifetime:            90 * 24 * time.Hour,
 		AccessTTL:           time.Hour,
-		RefreshGrace:        time.Minute,
+		RefreshGrace:        10 * time.Minute, // parallel copies of Codex repeat a refresh as much as eight minutes late
 		MetadataDocuments:   true,
 		DynamicRegistration: true,
 		RequestsPerMinute:   120,

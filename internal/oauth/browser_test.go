@@ -343,7 +343,7 @@ func TestRefreshTokensRotate(t *testing.T) {
 		g.token(with(good, "refresh_token", first.Refresh+"A")).expect(t, 400, "invalid_grant")
 		g.token(with(good, "scope", "tools_read "+pt.Sensitive)).expect(t, 400, "invalid_scope")
 		g.token(with(good, "resource", alias+"/mcp")).expect(t, 400, "invalid_target")
-		g.Advance(2 * time.Minute) // had any of those spent the token, its grace would now be over
+		g.Advance(11 * time.Minute) // had any of those spent the token, its grace would now be over
 
 		won := race(func() answer { return g.token(with(good, "scope", "tools_read offline_access")) })
 		if len(won) != 8 || slices.ContainsFunc(won, func(a answer) bool { return a.Access != won[0].Access || a.Refresh != won[0].Refresh }) || g.Count("pairing_tokens") != 2 {
@@ -358,7 +358,11 @@ func TestRefreshTokensRotate(t *testing.T) {
 			t.Errorf("scope %q; calls in flight must keep their token", third.Scope)
 		}
 
-		g.Advance(time.Minute)
+		g.Advance(8 * time.Minute)
+		if late := g.token(refresh(client, second.Refresh)).expect(t, 200, ""); late.Refresh != third.Refresh {
+			t.Error("a late copy of the client must get the same tokens")
+		}
+		g.Advance(2 * time.Minute)
 		g.token(refresh(client, second.Refresh)).expect(t, 400, "invalid_grant")
 		g.token(refresh(client, third.Refresh)).expect(t, 400, "invalid_grant")
 		listed := pt.Must(g.Pairings.List(t.Context(), g.Operator, pairing.Filter{}, store.Page{}))(t).Items[0]

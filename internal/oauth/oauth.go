@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -33,6 +34,7 @@ const (
 	cardPath           = "/mcp/server-card"
 
 	maxBody = 32 << 10
+	maxPost = 30 * time.Second // for a request's body to arrive, and its answer to be ready
 )
 
 // Deps is what the edge stands on.
@@ -81,6 +83,7 @@ type call struct {
 func (s *Server) post(budget budget, handle func(*call) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := &call{Request: r, w: w, site: s.site.Load()}
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxPost)) // fails only without a connection
 		h := w.Header()
 		h.Set("Cache-Control", "no-store")
 		h.Set("Pragma", "no-cache")
