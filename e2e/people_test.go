@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -192,4 +193,21 @@ func TestPlacesThroughCommandsAndTheAPI(t *testing.T) {
 
 	run("key revoke " + regexp.MustCompile(`key_\w+`).FindString(run("key list --user "+legatetest.Admin)))
 	answersWith(t, http.StatusUnauthorized, "", l.API(key, "GET /api/people/me", ""))
+}
+
+func TestMoreOrganizations(t *testing.T) {
+	t.Parallel()
+	provider := httptest.NewServer(http.NotFoundHandler())
+	defer provider.Close()
+	l := legatetest.Start(t, fmt.Sprintf("%s\norganizations: [{name: west, oidc: {issuer: %q, client_id: legate}}]", legatetest.Users, provider.URL))
+	answersWith(t, http.StatusOK, `"organization":"west"`, l.API("", "GET /api/sign-in", ""))
+	answersWith(t, http.StatusBadRequest, "start again", legatetest.Fetch(t.Context(), "GET", l.URL+"/signin/oidc/callback/west?state=x", "", nil, ""))
+
+	create := func(email string) legatetest.Reply {
+		key := strings.TrimSpace(l.Run("key", "create", "--user", email))
+		return l.API(key, "POST /api/organizations", `{"name": "east", "ownerEmail": "owner@east.example"}`)
+	}
+	answersWith(t, http.StatusForbidden, "", create(legatetest.Member))
+	answersWith(t, http.StatusCreated, "/signin/link?token=", create(legatetest.Owner))
+	answersWith(t, http.StatusConflict, "taken", create(legatetest.Owner))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/directory"
+	"github.com/legate/legate/internal/signin"
 	"github.com/legate/legate/internal/store"
 )
 
@@ -25,6 +26,12 @@ func (a *API) placeRoutes() {
 		func(ctx context.Context, c *caller.Caller, in *withBody[directory.OrgChange]) (*directory.Org, error) {
 			return a.Directory.UpdateOrg(ctx, c, in.Body)
 		})
+	handle(a, op{
+		ID: "createOrganization", Route: "POST /api/organizations", Tag: placesTag, Status: http.StatusCreated,
+		Summary: "Create an organization and invite its first owner", Doc: "It takes an owner of the default organization, who gets no role in the new one.",
+	}, func(ctx context.Context, c *caller.Caller, in *withBody[signin.NewOrganization]) (*signin.Founding, error) {
+		return a.SignIn.Found(ctx, c, in.Body)
+	})
 	a.levelRoutes(caller.LevelProject)
 	for _, level := range []caller.Level{caller.LevelTeam, caller.LevelChannel} {
 		a.levelRoutes(level)

@@ -23,6 +23,7 @@ type Directory struct {
 type Organization struct {
 	Name      string `yaml:"name"`
 	Directory `yaml:",inline"`
+	OIDC      *OIDC `yaml:"oidc"`
 }
 
 // User is a person.
@@ -45,7 +46,7 @@ type Team struct {
 type SignIn struct {
 	Passwords  bool          `yaml:"passwords"`
 	SessionTTL time.Duration `yaml:"session_ttl"`
-	OIDC       *OIDC         `yaml:"oidc"`
+	OIDC       *OIDC         `yaml:"oidc"` // the default organization's
 }
 
 // OIDC is an OpenID Connect provider, which signs in the people of one organization.
@@ -54,8 +55,7 @@ type OIDC struct {
 	Issuer             string              `yaml:"issuer"`
 	ClientID           string              `yaml:"client_id"`
 	ClientSecret       string              `yaml:"client_secret"`
-	Organization       string              `yaml:"organization"` // empty for the default one
-	Scopes             []string            `yaml:"scopes"`       // beside openid, email and profile
+	Scopes             []string            `yaml:"scopes"` // beside openid, email and profile
 	GroupsClaim        string              `yaml:"groups_claim"`
 	EmailVerifiedClaim string              `yaml:"email_verified_claim"`
 	AllowedGroups      []string            `yaml:"allowed_groups"` // if any, nobody outside them may sign in
@@ -77,40 +77,38 @@ func (c *Config) checkPeople() {
 	c.checkUsers("users", c.Users)
 	for i, org := range c.Organizations {
 		c.checkUsers(Path("organizations", i, "users"), org.Users)
+		if org.OIDC != nil {
+			org.OIDC.Name = cmp.Or(org.OIDC.Name, org.Name)
+			c.checkOIDC(Path("organizations", i, "oidc"), org.OIDC, org.Teams)
+		}
 	}
 	c.SignIn.SessionTTL = cmp.Or(c.SignIn.SessionTTL, 12*time.Hour)
 	within(c, "sign_in.session_ttl", c.SignIn.SessionTTL, time.Minute, 30*24*time.Hour)
 	if c.SignIn.OIDC != nil {
-		c.checkOIDC(c.SignIn.OIDC)
+		c.checkOIDC("sign_in.oidc", c.SignIn.OIDC, c.Teams)
 	}
 }
 
-func (c *Config) checkOIDC(o *OIDC) {
+func (c *Config) checkOIDC(path string, o *OIDC, teams []Team) {
 	if !SecureURL(o.Issuer) || strings.ContainsAny(o.Issuer, "?#") {
-		c.problem("sign_in.oidc.issuer", "must be the provider's HTTPS issuer, such as https://login.example.com (HTTP is allowed on loopback only)")
+		c.problem(Path(path, "issuer"), "must be the provider's HTTPS issuer, such as https://login.example.com (HTTP is allowed on loopback only)")
 	}
 	if o.ClientID == "" {
-		c.problem("sign_in.oidc.client_id", "is required")
+		c.problem(Path(path, "client_id"), "is required")
 	}
 	o.Name = cmp.Or(o.Name, "single sign-on")
 	o.GroupsClaim, o.EmailVerifiedClaim = cmp.Or(o.GroupsClaim, "groups"), cmp.Or(o.EmailVerifiedClaim, "email_verified")
-	o.Recheck, o.UncheckedFor = cmp.Or(o.Recheck, 30*time.Minute), cmp.Or(o.UncheckedFor, 24*time.Hour)
-	within(c, "sign_in.oidc.recheck", o.Recheck, 100*time.Millisecond, time.Hour)
-	within(c, "sign_in.oidc.unchecked_for", o.UncheckedFor, time.Minute, 30*24*time.Hour)
+	o.Recheck, o.UncheckedFor = cmp.Or(o.Recheck, 30*time.Minute), cmp.Or(o.UncheckedFor, time.Hour)
+	within(c, Path(path, "recheck"), o.Recheck, 100*time.Millisecond, time.Hour)
+	within(c, Path(path, "unchecked_for"), o.UncheckedFor, time.Minute, 30*24*time.Hour)
 	for i, domain := range o.SignupDomains {
 		if domain == "" || strings.ContainsAny(domain, "@*/ ") {
-			c.problem(Path("sign_in.oidc.signup_domains", i), "must be one whole domain, such as example.com")
+			c.problem(Path(path, "signup_domains", i), "must be one whole domain, such as example.com")
 		}
-	}
-	teams := c.Teams
-	if i := slices.IndexFunc(c.Organizations, func(org Organization) bool { return strings.EqualFold(org.Name, o.Organization) }); i >= 0 {
-		teams = c.Organizations[i].Teams
-	} else if o.Organization != "" {
-		c.problem("sign_in.oidc.organization", "must be declared under organizations; leave it out for the default one")
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Teams)) {
 		if !slices.ContainsFunc(teams, func(t Team) bool { return strings.EqualFold(t.Name, name) }) {
-			c.problem(Path("sign_in.oidc.teams", name), "this team is not declared: add it under teams, as {name: %s}", name)
+			c.problem(Path(path, "teams", name), "this team is not declared: add it under teams, as {name: %s}", name)
 		}
 	}
 }

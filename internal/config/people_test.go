@@ -14,7 +14,7 @@ func TestSignInMistakesNameTheirLine(t *testing.T) {
 		provider + "recheck: 2h":                                               ":5: sign_in.oidc.recheck: must be between",
 		provider + "teams: {finance: [money]}":                                 ":5: sign_in.oidc.teams.finance: this team is not declared",
 		provider + "roles: {boss: [it]}":                                       ":5: sign_in.oidc.roles.boss: unknown key",
-		provider + "organization: other":                                       ":5: sign_in.oidc.organization: must be declared",
+		"organizations:\n- {name: east, oidc: {client_id: a}}":                 ":2: organizations[0].oidc.issuer: must be",
 		provider + "signup_domains: ['*.example.com']":                         ":5: sign_in.oidc.signup_domains[0]: must be one whole domain",
 	} {
 		if _, err := Parse("legate.yaml", []byte(file), Options{}); err == nil || !strings.Contains(err.Error(), words) {

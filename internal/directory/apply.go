@@ -28,19 +28,19 @@ func (s *Service) Apply(ctx context.Context, tx *store.Tx, cfg *config.Config) e
 		if err != nil {
 			return at(cfg, config.Path(path, "name"), err)
 		}
-		if err := applyOrg(ctx, tx, cfg, o, path+".", want.Directory); err != nil {
+		if err := s.applyOrg(ctx, tx, cfg, o, path+".", want.Directory); err != nil {
 			return err
 		}
 	}
 	for _, old := range orgs {
 		switch {
 		case old.Default:
-			err = applyOrg(ctx, tx, cfg, old, "", cfg.Directory)
+			err = s.applyOrg(ctx, tx, cfg, old, "", cfg.Directory)
 		case old.Declared && !declared[Fold(old.Name)]:
 			o := *old
 			o.Declared, o.Disabled = false, true
 			if err = updateOrg(ctx, tx, caller.Operator(o.ID), old, &o); err == nil {
-				err = applyOrg(ctx, tx, cfg, &o, "", config.Directory{})
+				err = s.applyOrg(ctx, tx, cfg, &o, "", config.Directory{})
 			}
 		}
 		if err != nil {
@@ -67,7 +67,7 @@ func declareOrg(ctx context.Context, tx *store.Tx, orgs []*Org, name string, dec
 	declared[Fold(name)] = true
 	i := slices.IndexFunc(orgs, func(o *Org) bool { return Fold(o.Name) == Fold(name) })
 	if i < 0 {
-		return createOrg(ctx, tx, &Org{Name: name, Declared: true})
+		return createOrg(ctx, tx, caller.Operator(""), &Org{Name: name, Declared: true})
 	}
 	o := *orgs[i]
 	if o.Default {
@@ -79,6 +79,7 @@ func declareOrg(ctx context.Context, tx *store.Tx, orgs []*Org, name string, dec
 
 // applier applies one organization's part of the file.
 type applier struct {
+	dir    *Service
 	tx     *store.Tx
 	cfg    *config.Config
 	c      *caller.Caller
@@ -103,8 +104,8 @@ func keyOf(p *Place) placeKey {
 	return placeKey{p.Level, "", Fold(p.Name)}
 }
 
-func applyOrg(ctx context.Context, tx *store.Tx, cfg *config.Config, org *Org, prefix string, want config.Directory) error {
-	a := &applier{tx, cfg, caller.Operator(org.ID), org, prefix, map[placeKey]*Place{}, map[placeKey]*Place{}}
+func (s *Service) applyOrg(ctx context.Context, tx *store.Tx, cfg *config.Config, org *Org, prefix string, want config.Directory) error {
+	a := &applier{s, tx, cfg, caller.Operator(org.ID), org, prefix, map[placeKey]*Place{}, map[placeKey]*Place{}}
 	if err := a.places(ctx, want); err != nil {
 		return err
 	}

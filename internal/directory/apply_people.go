@@ -73,7 +73,7 @@ func (a *applier) person(ctx context.Context, old *Person, user config.User, joi
 		role := p.Role
 		p = *old
 		p.Name, p.Role, p.Declared, p.flags.withdrawn = cmp.Or(user.Name, old.Name), role, true, false
-		err = updatePerson(ctx, a.tx, a.c, "user.update", old, &p)
+		err = a.dir.update(ctx, a.tx, a.c, old, &p)
 	}
 	var ids []string
 	for _, place := range places {

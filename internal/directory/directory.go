@@ -40,6 +40,7 @@ type Service struct {
 	agents     *store.Mirror[Agent]
 	onDisable  []func(ctx context.Context, tx *store.Tx, personID string) error
 	onHandOver []func(ctx context.Context, tx *store.Tx, personID string) error
+	exposed    func(ctx context.Context, q store.Querier, personID string) (bool, error)
 }
 
 // New loads the directory, first making the default organization if there is none.
@@ -139,6 +140,12 @@ func (s *Service) HandOver(ctx context.Context, tx *store.Tx, personID string) e
 		}
 	}
 	return nil
+}
+
+// OnPromote sets the test of whether an admin may hold a person's credentials.
+// Those end when the person becomes an owner. Call it before serving.
+func (s *Service) OnPromote(exposed func(ctx context.Context, q store.Querier, personID string) (bool, error)) {
+	s.exposed = exposed
 }
 
 // CallerFor returns a new caller for an active person, which the package that

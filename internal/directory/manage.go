@@ -108,8 +108,19 @@ func (s *Service) UpdatePerson(ctx context.Context, c *caller.Caller, emailOrID 
 				return nil, err
 			}
 		}
-		return &p, updatePerson(ctx, tx, c, "user.update", old, &p)
+		return &p, s.update(ctx, tx, c, old, &p)
 	})
+}
+
+// update stores a change that may include the role, so that no promotion also promotes an admin.
+func (s *Service) update(ctx context.Context, tx *store.Tx, c *caller.Caller, old, p *Person) error {
+	if err := updatePerson(ctx, tx, c, "user.update", old, p); err != nil || p.Role != caller.Owner || old.Role == caller.Owner || s.exposed == nil {
+		return err
+	}
+	if exposed, err := s.exposed(ctx, tx, p.ID); err != nil || !exposed {
+		return err
+	}
+	return signOut(ctx, tx, c, p)
 }
 
 func mayChange(c *caller.Caller, old, p *Person) error {
@@ -230,11 +241,15 @@ func (s *Service) SignOutEverywhere(ctx context.Context, c *caller.Caller, email
 
 // EndCredentials is SignOutEverywhere within a transaction. It returns the person with their new token version.
 func (s *Service) EndCredentials(ctx context.Context, tx *store.Tx, c *caller.Caller, emailOrID string) (*Person, error) {
-	old, err := s.SelfOrManaged(ctx, tx, c, emailOrID)
+	p, err := s.SelfOrManaged(ctx, tx, c, emailOrID)
 	if err != nil {
 		return nil, err
 	}
-	p := *old
+	return p, signOut(ctx, tx, c, p)
+}
+
+func signOut(ctx context.Context, tx *store.Tx, c *caller.Caller, p *Person) error {
+	old := *p
 	p.TokenVersion++
-	return &p, updatePerson(ctx, tx, c, "user.sign_out_everywhere", old, &p)
+	return updatePerson(ctx, tx, c, "user.sign_out_everywhere", &old, p)
 }

@@ -152,19 +152,33 @@ func (s *Service) Orgs(c *caller.Caller, page store.Page) (store.List[*Org], err
 	return store.Slice(page, visible, func(o *Org) string { return Fold(o.Name) })
 }
 
-// CreateOrg adds an organization, which only the operator may do.
+// CreateOrg adds an organization, which the operator and the default organization's owners may do.
 func (s *Service) CreateOrg(ctx context.Context, c *caller.Caller, name string) (*Org, error) {
-	if !c.IsOperator() {
-		return nil, fault.Forbidden.Errorf("only the operator can create an organization")
-	}
-	return write(ctx, s.db, func(tx *store.Tx) (*Org, error) { return createOrg(ctx, tx, &Org{Name: name}) })
+	return write(ctx, s.db, func(tx *store.Tx) (*Org, error) { return s.AddOrg(ctx, tx, c, name) })
 }
 
-func createOrg(ctx context.Context, tx *store.Tx, o *Org) (*Org, error) {
+// AddOrg is CreateOrg within a transaction.
+func (s *Service) AddOrg(ctx context.Context, tx *store.Tx, c *caller.Caller, name string) (*Org, error) {
+	const action = "create an organization"
+	if !c.IsOperator() && (c.Org != s.defaultOrg || RequireOwner(c, action) != nil) {
+		return nil, fault.Forbidden.Errorf("only the operator or an owner of the default organization can %s", action)
+	}
+	return createOrg(ctx, tx, c, &Org{Name: name})
+}
+
+// createOrg records the new organization in its own log and, if a person made it, in theirs.
+func createOrg(ctx context.Context, tx *store.Tx, c *caller.Caller, o *Org) (*Org, error) {
 	if err := insertOrg(ctx, tx, o); err != nil {
 		return nil, err
 	}
-	return o, record(ctx, tx, caller.Operator(o.ID), "organization.create", o.ID, o.Name)
+	if c.IsPerson() {
+		if err := record(ctx, tx, c, "organization.create", o.ID, o.Name); err != nil {
+			return nil, err
+		}
+	}
+	founder := *c
+	founder.Org = o.ID
+	return o, record(ctx, tx, &founder, "organization.create", o.ID, o.Name)
 }
 
 // UpdateOrg changes the caller's organization.

@@ -41,7 +41,7 @@ func (s *Service) Vouch(ctx context.Context, tx *store.Tx, old *Person, profile 
 			return err
 		}
 	}
-	if err := updatePerson(ctx, tx, c, "user.update", old, &p); err != nil {
+	if err := s.update(ctx, tx, c, old, &p); err != nil {
 		return err
 	}
 	var teams []*Place

@@ -55,7 +55,7 @@ func New(l *core.Legate) *Server {
 	pages.Mount(s.mux)
 	provider := l.SignIn.OIDCHandler(pages.Fail)
 	s.mux.Handle(signin.ProviderPath, provider)
-	s.mux.Handle(signin.CallbackPath, provider)
+	s.mux.Handle(signin.ProviderPath+"/", provider)
 	return s
 }
 

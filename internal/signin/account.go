@@ -117,7 +117,7 @@ func (s *Service) vouch(ctx context.Context, tx *store.Tx, p *provider, a *accou
 
 // resolve finds the person by issuer and subject or, failing that, by verified email.
 func (s *Service) resolve(ctx context.Context, tx *store.Tx, p *provider, who *identity) (*account, *directory.Person, error) {
-	org, err := s.dir.FindOrg(ctx, tx, p.cfg.Organization)
+	org, err := s.dir.FindOrg(ctx, tx, p.org)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"crypto/rand"
 	"net/http"
 	"net/url"
 	"strings"
@@ -31,6 +32,24 @@ func (s *Service) readCookie(r *http.Request, name string) string {
 
 func (s *Service) clearCookie(w http.ResponseWriter, name string) {
 	http.SetCookie(w, s.cookie(name, "", -time.Second))
+}
+
+const (
+	browserCookie  = "legate_browser"
+	browserPurpose = "known browser"
+	browserTTL     = 365 * 24 * time.Hour
+)
+
+// rememberBrowser marks a browser in which a person has signed in. The mark proves
+// nobody: it only chooses the counters that the browser's wrong passwords use up.
+func (s *Service) rememberBrowser(w http.ResponseWriter, email string) {
+	http.SetCookie(w, s.cookie(browserCookie, s.vault.Seal(browserPurpose, email, []byte(rand.Text())), browserTTL))
+}
+
+// knownBrowser returns the browser's mark, if it is for this account.
+func (s *Service) knownBrowser(r *http.Request, email string) (string, bool) {
+	mark, ok := s.vault.Unseal(browserPurpose, email, s.readCookie(r, browserCookie))
+	return string(mark), ok
 }
 
 // maxNext leaves room for the rest of a sealed flow in a cookie's 4,096 bytes.

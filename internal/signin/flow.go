@@ -19,8 +19,8 @@ import (
 
 // The addresses that OIDCHandler serves.
 const (
-	ProviderPath = "/signin/oidc" // takes the parameter "next"
-	CallbackPath = "/signin/oidc/callback"
+	ProviderPath = "/signin/oidc"             // takes the parameters "next" and "organization"
+	CallbackPath = ProviderPath + "/callback" // followed by "/" and its name for an organization other than the default
 )
 
 const (
@@ -45,16 +45,23 @@ type flow struct {
 // flowCookie is named for its state, so that sign-ins in several tabs do not undo each other.
 func flowCookie(state string) string { return "legate_flow_" + state[:min(len(state), 8)] }
 
-// OIDCHandler serves GET on ProviderPath and CallbackPath. failed shows the person an error.
+// binding ties a sealed flow to its state and to the provider that it began with.
+func (p *provider) binding(state string) string { return p.cfg.Issuer + " " + p.callback + " " + state }
+
+// OIDCHandler serves GET on ProviderPath and below it. failed shows the person an error.
 func (s *Service) OIDCHandler(failed func(http.ResponseWriter, *http.Request, error)) http.Handler {
 	mux := http.NewServeMux()
 	handle := func(path string, step func(http.ResponseWriter, *http.Request, *provider) (string, error)) {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Cache-Control", "no-store")
 			w.Header().Set("Referrer-Policy", "no-referrer")
-			p := s.settings.Load().provider
+			org := r.PathValue("organization")
+			if path == ProviderPath {
+				org = r.URL.Query().Get("organization")
+			}
+			p := s.settings.Load().provider(org)
 			if p == nil {
-				failed(w, r, fault.NotFound.Errorf("no identity provider is configured"))
+				failed(w, r, fault.NotFound.Errorf("no such identity provider is configured"))
 				return
 			}
 			location, err := step(w, r, p)
@@ -71,11 +78,12 @@ func (s *Service) OIDCHandler(failed func(http.ResponseWriter, *http.Request, er
 		next, public := SafeNext(r.URL.Query().Get("next")), s.settings.Load().publicURL
 		// The cookie must be set where the callback will arrive. Only once: a proxy may rewrite Host.
 		if !strings.HasSuffix(public, "://"+r.Host) && !r.URL.Query().Has("moved") {
-			return public + ProviderPath + "?moved&next=" + url.QueryEscape(next), nil
+			return public + ProviderPath + "?moved&" + url.Values{"next": {next}, "organization": {p.org}}.Encode(), nil
 		}
 		return s.begin(w, r, p, flow{Next: next})
 	})
 	handle(CallbackPath, s.callback)
+	handle(CallbackPath+"/{organization}", s.callback)
 	return mux
 }
 
@@ -97,7 +105,7 @@ func (s *Service) begin(w http.ResponseWriter, r *http.Request, p *provider, f f
 	if err != nil {
 		return "", err
 	}
-	http.SetCookie(w, s.cookie(flowCookie(state), s.vault.Seal(flowPurpose, p.cfg.Issuer+" "+state, text), flowTTL))
+	http.SetCookie(w, s.cookie(flowCookie(state), s.vault.Seal(flowPurpose, p.binding(state), text), flowTTL))
 	// access_type is how Google is asked for a refresh token; others ignore it.
 	options := []oauth2.AuthCodeOption{oidc.Nonce(f.Nonce), oauth2.S256ChallengeOption(f.Verifier), oauth2.AccessTypeOffline}
 	if f.Consent {
@@ -111,7 +119,7 @@ func (s *Service) callback(w http.ResponseWriter, r *http.Request, p *provider) 
 	var f flow
 	query := r.URL.Query()
 	state := query.Get("state")
-	text, ok := s.vault.Unseal(flowPurpose, p.cfg.Issuer+" "+state, s.readCookie(r, flowCookie(state)))
+	text, ok := s.vault.Unseal(flowPurpose, p.binding(state), s.readCookie(r, flowCookie(state)))
 	if !ok || json.Unmarshal(text, &f) != nil || !s.now().Before(f.Expires) {
 		return "", fault.Invalid.Errorf("this sign-in has expired or began in another browser: start again")
 	}
@@ -136,15 +144,19 @@ func (s *Service) finish(w http.ResponseWriter, r *http.Request, p *provider, f 
 	if err != nil {
 		return "", s.unavailable(r, p, err)
 	}
-	if refresh == "" && !f.Consent && e.refreshes() && p.allows(who) {
-		// Rechecks need a refresh token, which many providers give only on explicit
-		// consent. Asking for that every time would annoy, and some tenants forbid it.
+	if refresh == "" && p.allows(who) {
 		held, err := accountBySubject(r.Context(), s.db, p, who.subject)
 		if err != nil {
 			return "", err
 		}
 		if held == nil || held.refresh == "" {
-			return s.begin(w, r, p, flow{Next: f.Next, Consent: true})
+			// Rechecks need a refresh token, which many providers give only on explicit
+			// consent. Asking for that every time would annoy, and some tenants forbid it.
+			if !f.Consent && e.refreshes() {
+				return s.begin(w, r, p, flow{Next: f.Next, Consent: true})
+			}
+			s.log.WarnContext(r.Context(), "the identity provider gave no refresh token, so this sign-in cannot be rechecked and counts only for unchecked_for; "+
+				"allow Legate the refresh token grant there", "issuer", p.cfg.Issuer, "unchecked_for", p.cfg.UncheckedFor)
 		}
 	}
 	return f.Next, s.withProvider(w, r, p, who, refresh)

@@ -50,21 +50,56 @@ type LinkOffer struct {
 
 // Invite adds a person and makes their link, both or neither.
 func (s *Service) Invite(ctx context.Context, c *caller.Caller, in directory.NewPerson) (*Invitation, error) {
-	var invitation Invitation
-	err := s.db.Write(ctx, func(tx *store.Tx) error {
-		p, err := s.dir.AddPerson(ctx, tx, c, in)
-		if err != nil {
-			return err
-		}
-		if invitation.Person = *p; s.settings.Load().passwords {
-			invitation.Link, err = s.insertLink(ctx, tx, c, p, invitationTTL)
-		}
+	var invitation *Invitation
+	err := s.db.Write(ctx, func(tx *store.Tx) (err error) {
+		invitation, err = s.invite(ctx, tx, c, in)
 		return err
 	})
+	return invitation, err
+}
+
+func (s *Service) invite(ctx context.Context, tx *store.Tx, c *caller.Caller, in directory.NewPerson) (*Invitation, error) {
+	p, err := s.dir.AddPerson(ctx, tx, c, in)
 	if err != nil {
 		return nil, err
 	}
-	return &invitation, nil
+	invitation := &Invitation{Person: *p}
+	if s.settings.Load().passwords {
+		invitation.Link, err = s.insertLink(ctx, tx, c, p, invitationTTL)
+	}
+	return invitation, err
+}
+
+// NewOrganization describes an organization to add.
+type NewOrganization struct {
+	Name       string `json:"name"`
+	OwnerEmail string `json:"ownerEmail" doc:"Of its first owner, who has no account yet."`
+}
+
+// Founding is a new organization and its first owner.
+type Founding struct {
+	directory.Org
+	Owner *Invitation `json:"owner"`
+}
+
+// Found adds an organization and invites its first owner, both or neither. That
+// invitation is all that the caller ever does or sees in it.
+func (s *Service) Found(ctx context.Context, c *caller.Caller, in NewOrganization) (*Founding, error) {
+	var founding Founding
+	err := s.db.Write(ctx, func(tx *store.Tx) error {
+		org, err := s.dir.AddOrg(ctx, tx, c, in.Name)
+		if err != nil {
+			return err
+		}
+		founder := *c
+		founding.Org, founder.Org = *org, org.ID
+		founding.Owner, err = s.invite(ctx, tx, &founder, directory.NewPerson{Email: in.OwnerEmail, Role: caller.Owner})
+		if f, ok := fault.As(err); ok {
+			return &fault.Error{Kind: f.Kind, Field: "ownerEmail", Message: f.Message}
+		}
+		return err
+	})
+	return &founding, err
 }
 
 // CreateLink makes an invitation or reset link, which replaces the person's earlier one.
@@ -150,13 +185,14 @@ func (s *Service) offer(ctx context.Context, q store.Querier, token string) (*Li
 	}
 	maker := caller.Operator(link.org)
 	if link.issuer != "" {
-		issuer, err := s.dir.FindPerson(ctx, q, link.org, link.issuer)
+		issuer, err := s.dir.FindAnyone(ctx, q, link.issuer)
 		if errors.Is(err, fault.NotFound) || err == nil && !issuer.Active {
 			return nil, spent
 		} else if err != nil {
 			return nil, err
 		}
 		maker = actingAs(issuer)
+		maker.Org = link.org // they differ only for an organization's first owner
 	}
 	p, err := s.linkable(ctx, q, maker, link.person)
 	if _, refused := fault.As(err); refused {

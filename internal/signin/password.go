@@ -24,9 +24,13 @@ const (
 	minDistinctPassword = 5
 )
 
-// Only wrong guesses count. The tightest limit is for one account from one
-// address, so that a stranger's guesses do not lock its owner out.
+// Only wrong guesses count. So that a stranger's guesses do not lock a person out,
+// the tightest limit is for one account from one address, and browsers in which
+// the person has signed in before have counters of their own.
 var (
+	guessesByBrowser  = throttle.Rule{Name: "password by known browser", Limit: 5, Window: 15 * time.Minute}
+	guessesByBrowsers = throttle.Rule{Name: "password by an account's known browsers", Limit: 50, Window: time.Hour}
+
 	guessesByAddress = throttle.Rule{Name: "password by address", Limit: 50, Window: 15 * time.Minute}
 	guessesByBoth    = throttle.Rule{Name: "password by account and address", Limit: 5, Window: 15 * time.Minute}
 	guessesByAccount = throttle.Rule{Name: "password by account", Limit: 50, Window: time.Hour}
@@ -130,9 +134,23 @@ func (s *Service) WithPassword(w http.ResponseWriter, r *http.Request, email, pa
 			} else if now != stored {
 				return nil, wrong // it was changed while it was being checked
 			}
-			return s.dir.FindAnyone(ctx, tx, person)
+			p, err := s.dir.FindAnyone(ctx, tx, person)
+			if err == nil && stored.viaAdmin && p.Role == caller.Owner {
+				return nil, errAdminMayKnow
+			}
+			return p, err
 		})
-	}, limit{guessesByAddress, address}, limit{guessesByBoth, address + " " + email}, limit{guessesByAccount, email})
+	}, s.passwordLimits(r, email)...)
+}
+
+var errAdminMayKnow = fault.Forbidden.Errorf("you are now an owner, and this password came through an admin's link: ask another owner or the operator for a new link")
+
+func (s *Service) passwordLimits(r *http.Request, email string) []limit {
+	if browser, ok := s.knownBrowser(r, email); ok {
+		return []limit{{guessesByBrowser, browser}, {guessesByBrowsers, email}}
+	}
+	address := s.throttle.Address(r)
+	return []limit{{guessesByAddress, address}, {guessesByBoth, address + " " + email}, {guessesByAccount, email}}
 }
 
 // ChangePassword sets the caller's password and ends their other sessions and any
@@ -167,6 +185,8 @@ func (s *Service) ChangePassword(ctx context.Context, c *caller.Caller, current,
 	if stored.hash, err = s.newHash(ctx, password, c.Email); err != nil {
 		return err
 	}
+	// Whoever knew the old password may have chosen this one, but an owner's session is nobody else's.
+	stored.viaAdmin = stored.viaAdmin && c.Role != caller.Owner
 	return s.db.Write(ctx, func(tx *store.Tx) error {
 		if err := requireSession(ctx, tx, c); err != nil {
 			return err

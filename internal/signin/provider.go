@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,12 +29,14 @@ const (
 // Legate starts while the provider is down. Its errors hold no token or reply.
 type provider struct {
 	cfg      *config.OIDC
+	org      string // the name of the organization whose people it signs in; empty for the default one
 	callback string
 	client   *http.Client
 	now      func() time.Time
 
 	discovering singleflight.Group
 	known       atomic.Pointer[endpoints]
+	rechecking  atomic.Bool
 }
 
 // endpoints is what discovery yields.
@@ -53,10 +56,12 @@ type metadata struct {
 	NamesIssuer bool     `json:"authorization_response_iss_parameter_supported"`
 }
 
-func newProvider(cfg *config.OIDC, callback string, base *http.Client, now func() time.Time) *provider {
+func newProvider(cfg *config.OIDC, org, publicURL string, base *http.Client, now func() time.Time) *provider {
+	// Each has a callback of its own, so that one cannot pass another's answer off as its own.
+	callback := publicURL + strings.TrimSuffix(CallbackPath+"/"+url.PathEscape(org), "/")
 	client := *base
 	client.Timeout, client.Transport = providerTimeout, boundedTransport{base.Transport}
-	return &provider{cfg: cfg, callback: callback, client: &client, now: now}
+	return &provider{cfg: cfg, org: org, callback: callback, client: &client, now: now}
 }
 
 // boundedTransport caps replies, which the OIDC library reads whole.
@@ -85,7 +90,7 @@ func (p *provider) endpoints(ctx context.Context) (*endpoints, error) {
 func (p *provider) discover(ctx context.Context) error {
 	found, err := oidc.NewProvider(p.context(ctx), p.cfg.Issuer)
 	if mismatch, ok := errors.AsType[*oidc.IssuerMismatchError](err); ok {
-		return fmt.Errorf("discovery: the provider calls itself %.200q: sign_in.oidc.issuer must be exactly that", mismatch.Discovered)
+		return fmt.Errorf("discovery: the provider calls itself %.200q: oidc.issuer must be exactly that", mismatch.Discovered)
 	}
 	if err != nil {
 		return explain("discovery", err)

@@ -22,7 +22,7 @@ func verified(email string, groups ...string) said {
 // recheckAfter lets time pass and runs the rechecks that are due.
 func (f *fixture) recheckAfter(d time.Duration) error {
 	f.pass(d)
-	return f.recheckDue(f.ctx, f.settings.Load().provider)
+	return f.recheckDue(f.ctx, f.settings.Load().provider(""))
 }
 
 func TestLinkingTakesAVerifiedEmailOnce(t *testing.T) {
@@ -239,9 +239,10 @@ func TestASignInThatCannotBeRecheckedRunsOut(t *testing.T) {
 		p.refreshWhen = "never"
 		f.want(p.signIn(f.browser()), nil)
 		key := must(f.CreateKey(f.ctx, f.op, member, NewAPIKey{})).Key
-		f.want(f.recheckAfter(23*time.Hour), nil)
+		f.equal(strings.Contains(f.logged.String(), "gave no refresh token"), true)
+		f.want(f.recheckAfter(50*time.Minute), nil)
 		f.equal(f.person(member).Status, directory.StatusActive)
-		f.want(f.recheckAfter(time.Hour), nil)
+		f.want(f.recheckAfter(10*time.Minute), nil)
 		f.equal(f.person(member).Status, directory.StatusSuspended)
 
 		f.want(f.Unlink(f.ctx, f.as(admin), member), fault.Forbidden)
@@ -288,20 +289,34 @@ func TestSignInBeginsAtThePublicAddress(t *testing.T) {
 	each(t, func(f *fixture) {
 		p, b := f.provider("", verified(member)), f.browser()
 		moved := must(b.visit("https://alias.example.com" + ProviderPath + "?next=/back"))
-		f.equal([]any{moved, len(b.cookies)}, []any{"https://mcp.example.com/signin/oidc?moved&next=%2Fback", 0})
+		f.equal([]any{moved, len(b.cookies)}, []any{"https://mcp.example.com/signin/oidc?moved&next=%2Fback&organization=", 0})
 		behindProxy := strings.Replace(moved, "mcp.example.com", "inner.example", 1)
 		f.equal(must(b.visit(p.authorize(must(b.visit(behindProxy))))), "/back")
 	})
 }
 
-func TestAProviderSpeaksForOneOrganization(t *testing.T) {
+func TestEachProviderSpeaksForItsOwnOrganization(t *testing.T) {
 	each(t, func(f *fixture) {
-		p := f.provider(mapping, verified(member, "staff"))
-		f.want(p.signIn(f.browser()), nil)
-		f.configure(strings.Replace(p.settings, "teams: {finance: [money]}", "organization: other", 1) + "\norganizations: [{name: other}]")
-		p.set(func() { p.id = verified(member, "staff", "bosses") })
-		f.want(p.signIn(f.browser()), fault.Forbidden, "organization")
+		const colleague, begin = "colleague@east.example", ProviderPath + "?next=/back&organization=east+WING"
+		east, home := f.provider("", verified(colleague, "bosses")), f.provider("", verified(member))
+		f.configure(home.settings + fmt.Sprintf("\norganizations: [{name: East Wing, oidc: {issuer: %q, client_id: legate, client_secret: hush-hush, roles: {owner: [bosses]}}}]", east.URL))
+		f.equal(f.Methods(), Methods{Passwords: true, Provider: "single sign-on", Others: []OrgProvider{{"east wing", "East Wing"}}})
+		f.want(errOf(f.browser().visit(ProviderPath+"?organization=west")), fault.NotFound)
+
+		b := f.browser()
+		f.want(home.signIn(f.browser()), nil)
+		callback := east.authorize(must(b.visit(begin)))
+		f.want(errOf(b.visit(strings.Replace(callback, "/east%20wing", "", 1))), fault.Invalid)
+		f.equal(must(b.visit(callback)), "/back")
+		c := must(b.caller())
+		f.equal([]any{c.Email, c.Role, f.dir.Org(c.Org).Name}, []any{colleague, caller.Owner, "East Wing"})
+
+		east.set(func() { east.id, east.refresh = with(verified(owner, "bosses"), said{"sub": "subject-2"}), "revoked" })
+		f.want(errOf(b.visit(east.authorize(must(b.visit(begin))))), fault.Conflict)
+
 		f.want(f.recheckAfter(time.Hour), nil)
-		f.equal([]any{f.person(member).Role, f.person(member).Status}, []any{caller.Member, directory.StatusSuspended})
+		f.equal([]any{home.refreshes, east.refreshes, f.person(colleague).Active}, []any{1, 0, true})
+		f.want(f.recheckDue(f.ctx, f.settings.Load().provider("East Wing")), nil)
+		f.equal([]bool{f.person(member).Active, f.person(colleague).Active}, []bool{true, false})
 	})
 }

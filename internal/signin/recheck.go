@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -27,15 +28,23 @@ const (
 // tick is how often to look for rechecks that are due. They fall due that much early.
 func (p *provider) tick() time.Duration { return min(p.cfg.Recheck/4, slowestTick) }
 
-// Run asks the provider about each linked person again and again, until ctx ends.
+// Run asks the providers about each linked person again and again, until ctx ends.
 // Every replica may run it: each recheck is claimed by one.
 func (s *Service) Run(ctx context.Context) {
+	var rounds sync.WaitGroup
+	defer rounds.Wait()
 	for {
 		wait := slowestTick
-		if p := s.settings.Load().provider; p != nil {
-			wait = p.tick()
-			if err := s.recheckDue(ctx, p); err != nil && ctx.Err() == nil {
-				s.log.ErrorContext(ctx, "people could not be rechecked with the identity provider; nobody is suspended for that", "issuer", p.cfg.Issuer, "error", err)
+		for _, p := range s.settings.Load().providers {
+			wait = min(wait, p.tick())
+			// A provider that hangs must not hold up another's rechecks.
+			if p.rechecking.CompareAndSwap(false, true) {
+				rounds.Go(func() {
+					defer p.rechecking.Store(false)
+					if err := s.recheckDue(ctx, p); err != nil && ctx.Err() == nil {
+						s.log.ErrorContext(ctx, "people could not be rechecked with the identity provider; nobody is suspended for that", "issuer", p.cfg.Issuer, "error", err)
+					}
+				})
 			}
 		}
 		select {
@@ -48,10 +57,14 @@ func (s *Service) Run(ctx context.Context) {
 
 // recheckDue rechecks everyone who is due now, and returns the first failure.
 func (s *Service) recheckDue(ctx context.Context, p *provider) (failure error) {
+	org, err := s.dir.FindOrg(ctx, s.db, p.org)
+	if err != nil {
+		return err
+	}
 	for now := s.now(); ; {
 		due, err := store.All(ctx, s.db, scanAccount, selectAccounts+` WHERE due_at <= $1
-			AND EXISTS (SELECT 1 FROM people p WHERE p.id = person AND NOT p.suspended AND p.email_key IS NOT NULL)
-			ORDER BY due_at LIMIT $2`, now.UnixMilli(), recheckBatch)
+			AND EXISTS (SELECT 1 FROM people p WHERE p.id = person AND p.org = $3 AND NOT p.suspended AND p.email_key IS NOT NULL)
+			ORDER BY due_at LIMIT $2`, now.UnixMilli(), recheckBatch, org.ID)
 		if err != nil {
 			return err
 		}
@@ -99,11 +112,6 @@ func (s *Service) recheck(ctx context.Context, p *provider, a *account) error {
 		person, err := s.dir.FindAnyone(ctx, tx, a.person)
 		if err != nil {
 			return err
-		}
-		if org, err := s.dir.FindOrg(ctx, tx, p.cfg.Organization); err != nil {
-			return err
-		} else if org.ID != person.Org {
-			return s.suspend(ctx, tx, a, "the identity provider now serves another organization")
 		}
 		return s.vouch(ctx, tx, p, a, person, who)
 	}))

@@ -71,9 +71,9 @@ func (s *Service) Authenticate(r *http.Request) (*caller.Caller, error) {
 // transaction, and ends the one that the browser had before.
 func (s *Service) signIn(w http.ResponseWriter, r *http.Request, method Method, admit func(tx *store.Tx) (*directory.Person, error)) error {
 	ctx, token, ttl := r.Context(), caller.NewToken(""), s.settings.Load().sessionTTL
-	err := s.db.Write(ctx, func(tx *store.Tx) error {
-		p, err := admit(tx)
-		if err != nil {
+	var p *directory.Person
+	err := s.db.Write(ctx, func(tx *store.Tx) (err error) {
+		if p, err = admit(tx); err != nil {
 			return err
 		}
 		if err := requireActive(p); err != nil {
@@ -97,6 +97,7 @@ func (s *Service) signIn(w http.ResponseWriter, r *http.Request, method Method, 
 	})
 	if err == nil {
 		http.SetCookie(w, s.cookie(sessionCookie, token, ttl))
+		s.rememberBrowser(w, p.Email)
 	}
 	return err
 }

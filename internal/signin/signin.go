@@ -53,7 +53,17 @@ type settings struct {
 	publicURL  string
 	passwords  bool
 	sessionTTL time.Duration
-	provider   *provider // nil without one
+	providers  []*provider // at most one for each organization
+}
+
+// provider returns the provider of the organization with this name, "" for the default one, or nil.
+func (set *settings) provider(org string) *provider {
+	for _, p := range set.providers {
+		if p.org == directory.Fold(org) {
+			return p
+		}
+	}
+	return nil
 }
 
 // New returns the service.
@@ -66,30 +76,47 @@ func New(deps Deps) *Service {
 		s.now = time.Now
 	}
 	s.dir.OnDisable(s.forgetRefreshToken)
+	s.dir.OnPromote(func(ctx context.Context, q store.Querier, person string) (bool, error) {
+		stored, err := passwordOf(ctx, q, person)
+		return stored.viaAdmin, err
+	})
 	return s
 }
 
-// Configure takes the public address and the sign_in section.
+// Configure takes the public address, the sign_in section and the organizations' providers.
 func (s *Service) Configure(cfg *config.Config) {
 	next := &settings{publicURL: cfg.PublicURL, passwords: cfg.SignIn.Passwords, sessionTTL: cfg.SignIn.SessionTTL}
-	if o := cfg.SignIn.OIDC; o != nil {
-		next.provider = newProvider(o, cfg.PublicURL+CallbackPath, s.egress.Declared(o.Issuer), s.now)
+	for _, org := range append([]config.Organization{{OIDC: cfg.SignIn.OIDC}}, cfg.Organizations...) {
+		if o := org.OIDC; o != nil {
+			next.providers = append(next.providers, newProvider(o, directory.Fold(org.Name), cfg.PublicURL, s.egress.Declared(o.Issuer), s.now))
+		}
 	}
 	s.settings.Store(next)
 }
 
 // Methods says which ways to sign in are on offer.
 type Methods struct {
-	Passwords bool   `json:"passwords"`
-	Provider  string `json:"provider,omitempty" doc:"The identity provider's name, if there is one. A browser signs in with it at /signin/oidc."`
+	Passwords bool          `json:"passwords"`
+	Provider  string        `json:"provider,omitempty" doc:"The name of the default organization's identity provider, if it has one. A browser signs in with it at /signin/oidc."`
+	Others    []OrgProvider `json:"others,omitempty" doc:"Other organizations' providers, at /signin/oidc?organization=."`
+}
+
+// OrgProvider is the identity provider of an organization other than the default one.
+type OrgProvider struct {
+	Organization string `json:"organization"`
+	Name         string `json:"name"`
 }
 
 // Methods returns the ways to sign in. It needs no caller, as the sign-in page shows them.
 func (s *Service) Methods() Methods {
 	set := s.settings.Load()
 	m := Methods{Passwords: set.passwords}
-	if set.provider != nil {
-		m.Provider = set.provider.cfg.Name
+	for _, p := range set.providers {
+		if p.org == "" {
+			m.Provider = p.cfg.Name
+		} else {
+			m.Others = append(m.Others, OrgProvider{p.org, p.cfg.Name})
+		}
 	}
 	return m
 }
@@ -97,6 +124,7 @@ func (s *Service) Methods() Methods {
 // Standing says how one person can sign in.
 type Standing struct {
 	HasPassword bool      `json:"hasPassword"`
+	NeedsLink   bool      `json:"needsLink" doc:"Whether they are an owner whose password came through an admin's link, and so no longer signs them in."`
 	Linked      bool      `json:"linked" doc:"Whether they have signed in through the identity provider."`
 	Rechecked   bool      `json:"rechecked" doc:"Whether Legate holds a token with which to ask the provider about them again."`
 	CheckedAt   time.Time `json:"checkedAt,omitzero" doc:"When the provider last vouched for them."`
@@ -110,11 +138,12 @@ func (s *Service) Standing(ctx context.Context, c *caller.Caller, emailOrID stri
 		return nil, err
 	}
 	st := &Standing{}
-	err = s.db.QueryRowContext(ctx, `SELECT w.person IS NOT NULL, a.person IS NOT NULL, coalesce(a.refresh, '') <> '', a.checked_at, l.expires_at
+	err = s.db.QueryRowContext(ctx, `SELECT w.person IS NOT NULL, coalesce(w.via_admin, FALSE) AND p.role = 'owner',
+			a.person IS NOT NULL, coalesce(a.refresh, '') <> '', a.checked_at, l.expires_at
 		FROM people p LEFT JOIN passwords w ON w.person = p.id LEFT JOIN provider_accounts a ON a.person = p.id
 		LEFT JOIN signin_links l ON l.person = p.id AND l.token_version = p.token_version AND l.expires_at > $2
 		WHERE p.id = $1`, p.ID, s.now().UnixMilli()).
-		Scan(&st.HasPassword, &st.Linked, &st.Rechecked, store.Time(&st.CheckedAt), store.Time(&st.LinkExpires))
+		Scan(&st.HasPassword, &st.NeedsLink, &st.Linked, &st.Rechecked, store.Time(&st.CheckedAt), store.Time(&st.LinkExpires))
 	return st, err
 }
 

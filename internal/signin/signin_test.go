@@ -241,6 +241,53 @@ func TestAnAdminCannotBecomeAnOwnerByLink(t *testing.T) {
 	})
 }
 
+func TestAPromotionLeavesTheInvitingAdminBehind(t *testing.T) {
+	each(t, func(f *fixture) {
+		for email, promote := range map[string]func(email string){
+			"by-hand@example.com": func(email string) {
+				must(f.dir.UpdatePerson(f.ctx, f.as(owner), email, directory.PersonChange{Role: new(caller.Owner)}))
+			},
+			"by-file@example.com": func(email string) {
+				cfg := must(config.Parse("legate.yaml", []byte(strings.Replace(baseFile, "owner}]", "owner}, {email: "+email+", role: owner}]", 1)), config.Options{}))
+				f.want(f.db.Write(f.ctx, func(tx *store.Tx) error { return f.dir.Apply(f.ctx, tx, cfg) }), nil)
+			},
+		} {
+			squatter := f.browser()
+			f.want(squatter.link(must(f.Invite(f.ctx, f.as(admin), directory.NewPerson{Email: email})).Link, secret), nil)
+			f.want(f.ChangePassword(f.ctx, must(squatter.caller()), secret, another), nil)
+			key := must(f.CreateKey(f.ctx, must(squatter.caller()), email, NewAPIKey{})).Key
+			promote(email)
+			f.want(errOf(squatter.caller()), fault.Unauthenticated)
+			f.want(errOf(f.AuthenticateKey(f.ctx, key)), fault.Unauthenticated)
+			f.want(squatter.password(email, another), fault.Forbidden, "new link")
+			f.equal(must(f.Standing(f.ctx, f.op, email)).NeedsLink, true)
+
+			f.want(f.ChangePassword(f.ctx, f.as(email), another, secret), nil)
+			f.want(f.browser().password(email, secret), nil)
+		}
+		untouched := f.signedIn(member, secret)
+		must(f.dir.UpdatePerson(f.ctx, f.op, member, directory.PersonChange{Role: new(caller.Owner)}))
+		f.want(errOf(untouched.caller()), nil)
+	})
+}
+
+func TestFoundingAnOrganization(t *testing.T) {
+	each(t, func(f *fixture) {
+		c, b, east := f.as(owner), f.browser(), NewOrganization{Name: "east", OwnerEmail: "owner@east.example"}
+		f.want(errOf(f.Found(f.ctx, f.as(admin), east)), fault.Forbidden)
+		f.want(errOf(f.Found(f.ctx, c, NewOrganization{Name: "east", OwnerEmail: member})), fault.Conflict)
+		f.equal(f.count("organizations"), 1)
+
+		founded := must(f.Found(f.ctx, c, east))
+		f.want(b.link(founded.Owner.Link, ""), fault.Invalid, "password")
+		f.want(b.link(founded.Owner.Link, secret), nil)
+		first := must(b.caller())
+		f.equal([]any{first.Org, first.Role}, []any{founded.ID, caller.Owner})
+		f.want(errOf(f.CreateLink(f.ctx, c, east.OwnerEmail)), fault.NotFound)
+		f.want(errOf(f.Found(f.ctx, first, NewOrganization{Name: "west", OwnerEmail: "owner@west.example"})), fault.Forbidden)
+	})
+}
+
 func TestGuessingIsThrottled(t *testing.T) {
 	each(t, func(f *fixture) {
 		home, stranger := f.signedIn(member, secret), f.browser()
@@ -257,6 +304,7 @@ func TestGuessingIsThrottled(t *testing.T) {
 		}
 		f.pass(guessesByBoth.Window)
 		f.want(stranger.password(member, secret), nil)
+		clear(stranger.cookies)
 
 		exhaust := func(rule throttle.Rule, key string) {
 			for range rule.Limit {
@@ -266,6 +314,15 @@ func TestGuessingIsThrottled(t *testing.T) {
 		exhaust(guessesByAddress, "198.51.100.7")
 		f.want(stranger.password(owner, secret), fault.TooMany)
 		exhaust(guessesByAccount, member)
+		f.want(f.browser().password(member, secret), fault.TooMany)
+		f.want(f.signedIn(admin, "").password(member, secret), fault.TooMany)
+
+		// Strangers cannot lock out a browser that the person has used, whose own guesses still count.
+		exhaust(guessesByAddress, "192.0.2.1")
+		f.want(home.password(member, secret), nil)
+		for range guessesByBrowser.Limit {
+			f.want(home.password(member, another), fault.Unauthenticated)
+		}
 		f.want(home.password(member, secret), fault.TooMany)
 
 		for range linksByAddress.Limit {
