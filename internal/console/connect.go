@@ -36,7 +36,7 @@ func giveSecret(v *visit) error {
 	if a.Shared {
 		return v.doneAt(under(appsPath, a.Connection), err, "The shared key is stored.")
 	}
-	return v.doneAt(account.AccountsPath, err, accountTitle(a)+" is connected. Your agent can try again now.")
+	return v.doneAt(account.AccountsPath, err, connectedMessage(a))
 }
 
 func startOAuth(v *visit) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/console/ui"
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/plain"
@@ -117,6 +118,9 @@ func (v *visit) refuse(err error) bool {
 	f, ok := fault.As(err)
 	if ok {
 		v.status, v.problem = cmp.Or(statuses[f.Kind], http.StatusBadRequest), &ui.Problem{Field: f.Field, Message: f.Message}
+		if f.Field == "place" {
+			v.problem.Field = placeField(caller.Level(v.text("level")))
+		}
 	}
 	return ok
 }
@@ -124,9 +128,7 @@ func (v *visit) refuse(err error) bool {
 // fail answers with a page about an error. Only a fault's words are shown; any other error is logged.
 func (v *visit) fail(err error) {
 	if !v.refuse(err) {
-		if v.ctx.Err() == nil {
-			v.Log.ErrorContext(v.ctx, "a page failed", "page", v.r.Pattern, "error", err)
-		}
+		v.logFailure(err)
 		v.status, v.problem = http.StatusInternalServerError, &ui.Problem{Message: "Legate could not do this: its log says why"}
 	}
 	title := "That did not work"
@@ -137,4 +139,10 @@ func (v *visit) fail(err error) {
 		title = "Not allowed"
 	}
 	_ = v.write(ui.Solo(title, failureView(title, v.problem))) // it renders from memory
+}
+
+func (v *visit) logFailure(err error) {
+	if v.ctx.Err() == nil {
+		v.Log.ErrorContext(v.ctx, "a page failed", "page", v.r.Pattern, "error", err)
+	}
 }

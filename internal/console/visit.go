@@ -81,9 +81,8 @@ func (v *visit) ticked(name string) bool { return v.r.PostForm.Has(name) }
 // ticks returns the ticked values of a name. It is never nil, which services take for a default.
 func (v *visit) ticks(name string) []string { return append([]string{}, v.r.PostForm[name]...) }
 
-// names returns the items of a posted field, parted by any of separators. It is never nil.
-func (v *visit) names(name, separators string) []string {
-	items := []string{}
+// names returns the items of a posted field, parted by any of separators.
+func (v *visit) names(name, separators string) (items []string) {
 	for item := range strings.FieldsFuncSeq(v.text(name), func(r rune) bool { return strings.ContainsRune(separators, r) }) {
 		if item = strings.TrimSpace(item); item != "" {
 			items = append(items, item)
@@ -92,7 +91,7 @@ func (v *visit) names(name, separators string) []string {
 	return items
 }
 
-func (v *visit) commas(name string) []string { return v.names(name, ",\n") }
+func (v *visit) lines(name string) []string { return v.names(name, "\n") }
 
 // number returns a posted whole number, or zero for an empty field.
 func (v *visit) number(name string) (int32, error) {

@@ -3,6 +3,7 @@ package ui
 import (
 	"cmp"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/a-h/templ"
@@ -36,6 +37,11 @@ type Form struct {
 
 // Failed reports whether the form was just refused.
 func (f Form) Failed() bool { return f.Problem != nil }
+
+// Filled reports whether any of these fields holds something.
+func (f Form) Filled(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return f.Values.Get(name) != "" })
+}
 
 // Field describes one input.
 type Field struct {

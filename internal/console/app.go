@@ -1,0 +1,118 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+
+	"github.com/a-h/templ"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/gateway"
+)
+
+// appPage is one connection.
+func appPage() page {
+	return page{show: showApp, actions: actions{
+		"test":     testApp,
+		"settings": saveAppSettings,
+		"identity": saveIdentity,
+		"move": func(v *visit) error {
+			return v.patchApp(catalog.InstancePatch{URL: new(v.text("url"))}, "The address is changed.")
+		},
+		"enable": func(v *visit) error {
+			return v.patchApp(catalog.InstancePatch{Enabled: new(true)}, "The connection is enabled.")
+		},
+		"disable": func(v *visit) error {
+			return v.patchApp(catalog.InstancePatch{Enabled: new(false)}, "The connection is disabled.")
+		},
+		"disconnect": func(v *visit) error {
+			return v.done(v.Accounts.Disconnect(v.ctx, v.c, v.id(), v.text("id")), "The credential is erased.")
+		},
+		"remove": func(v *visit) error {
+			return v.doneAt(appsPath, v.Catalog.Remove(v.ctx, v.c, v.id()), "The connection is removed.")
+		},
+	}}
+}
+
+func showApp(v *visit) error {
+	app, err := v.Gateway.Instance(v.c, v.id())
+	if err != nil {
+		return err
+	}
+	tabs := []tab{{"overview", "Overview", func(v *visit) (templ.Component, error) { return appOverview(v, app), nil }}}
+	if app.Details != nil {
+		tabs = append(tabs, tab{"identity", "Identity", func(v *visit) (templ.Component, error) { return identityView(v, app), nil }})
+		if app.Credentials == catalog.CredentialsPersonal || sharesStoredKey(app) {
+			tabs = append(tabs, tab{"accounts", "Accounts", func(v *visit) (templ.Component, error) {
+				list, err := v.Accounts.On(v.c, app.ID, v.paging())
+				return appAccounts(v, list), err
+			}})
+		}
+		tabs = append(tabs, tab{"settings", "Settings", func(v *visit) (templ.Component, error) { return appSettings(v, app), nil }})
+	}
+	return v.renderTabs(app.Name, appHeader(app), tabs...)
+}
+
+func sharesStoredKey(app gateway.Installed) bool {
+	return app.Credentials == catalog.CredentialsShared && app.Source != catalog.SourceFile
+}
+
+func testApp(v *visit) error {
+	h, err := v.Gateway.Probe(v.ctx, v.c, v.id())
+	if err == nil && h.State != gateway.Up {
+		return fault.Unavailable.Errorf("the test failed: %s", cmp.Or(h.Error, "the server did not answer"))
+	}
+	return v.done(err, "The server answered, and its tools are up to date.")
+}
+
+func (v *visit) patchApp(p catalog.InstancePatch, message string) error {
+	app, err := v.Gateway.UpdateInstance(v.ctx, v.c, v.id(), p)
+	return v.doneAt(withQuery(under(appsPath, app.ID), v.query), err, message)
+}
+
+func appSettingsValues(app gateway.Installed) url.Values {
+	d := app.Details
+	return url.Values{
+		"name": {app.Name}, "review": {d.Review}, "accept": convert[string](d.Accept),
+		"sampling": tick(d.Sampling), "direct": tick(d.Direct), "defaultDeny": tick(d.DefaultDeny),
+	}
+}
+
+func saveAppSettings(v *visit) error {
+	p := catalog.InstancePatch{Name: new(v.text("name")), Sampling: new(v.ticked("sampling"))}
+	if v.c.IsAdmin() {
+		accept := convert[caller.Trust](v.ticks("accept"))
+		if len(accept) == 0 {
+			return fault.Field("accept", "tick at least one, or disable the connection")
+		}
+		p.Review, p.Accept, p.Direct, p.DefaultDeny = new(v.text("review")), &accept, new(v.ticked("direct")), new(v.ticked("defaultDeny"))
+	}
+	return v.patchApp(p, "The settings are saved.")
+}
+
+func identityValues(d *catalog.InstanceDetail) url.Values {
+	id := d.Identity
+	if id == nil {
+		return nil
+	}
+	values := url.Values{"send": tick(true), "header": {id.Header}, "alg": {id.Alg}, "ttl": {fmt.Sprint(id.TTLSeconds)}, "claims": id.Claims}
+	if id.Audience != d.URL { // the default must go on following the address
+		values.Set("audience", id.Audience)
+	}
+	return values
+}
+
+func saveIdentity(v *visit) error {
+	if !v.ticked("send") {
+		return v.patchApp(catalog.InstancePatch{NoIdentity: true}, "The server is told no identity.")
+	}
+	ttl, err := v.number("ttl")
+	if err != nil {
+		return err
+	}
+	settings := catalog.IdentitySettings{Header: v.text("header"), Alg: v.text("alg"), Audience: v.text("audience"), TTLSeconds: ttl, Claims: v.ticks("claims")}
+	return v.patchApp(catalog.InstancePatch{Identity: &settings}, "Each request now tells the server who is calling.")
+}

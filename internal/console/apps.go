@@ -1,0 +1,119 @@
+package console
+
+import (
+	"strings"
+
+	"github.com/a-h/templ"
+
+	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/console/ui"
+	"github.com/legate/legate/internal/fault"
+	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/library"
+)
+
+const (
+	addAppPath  = appsPath + "/add"
+	entriesPath = appsPath + "/catalog"
+)
+
+func appsPage() page {
+	return page{show: showApps, actions: actions{"import": importServer}}
+}
+
+func showApps(v *visit) error {
+	return v.renderTabs("Apps", appsHeader(),
+		tab{"connected", "Connected", connectedTab}, tab{"catalog", "Catalog", catalogTab}, tab{"library", "Public library", libraryTab})
+}
+
+func connectedTab(v *visit) (templ.Component, error) {
+	filter := catalog.InstanceFilter{Search: v.search(), Level: caller.Level(v.query.Get("level")), Source: catalog.Source(v.query.Get("source"))}
+	list, err := v.Gateway.Instances(v.c, filter, v.paging())
+	return connectedView(v, list), err
+}
+
+func catalogTab(v *visit) (templ.Component, error) {
+	list, err := v.Catalog.Apps(v.ctx, v.c, v.search(), v.paging())
+	return catalogView(v, list), err
+}
+
+// libraryTab shows a registry that is down as the result of the search, which can then be tried again.
+func libraryTab(v *visit) (templ.Component, error) {
+	found, err := v.Library.Search(v.ctx, v.c, library.Query{Search: v.search(), Cursor: v.query.Get("cursor")})
+	if f, ok := fault.As(err); ok {
+		return libraryView(v, nil, f), nil
+	}
+	return libraryView(v, found, nil), err
+}
+
+// variablePrefix begins the names of the fields that fill in a library server's variables.
+const variablePrefix = "variable."
+
+func importServer(v *visit) error {
+	in := library.Import{Name: v.text("name"), Version: v.text("version"), Variables: map[string]string{}}
+	for field := range v.r.PostForm {
+		if name, ok := strings.CutPrefix(field, variablePrefix); ok && v.text(field) != "" {
+			in.Variables[name] = v.text(field)
+		}
+	}
+	imported, err := v.Library.Import(v.ctx, v.c, in)
+	if err != nil {
+		return err
+	}
+	return v.redirect(under(entriesPath, imported.Entries[0].ID))
+}
+
+// importForm is the form on one server's card, of which a page has many.
+func (v *visit) importForm(s *library.Server) ui.Form {
+	if v.text("name") == s.Name {
+		return v.form("import", nil)
+	}
+	return ui.Form{Do: "import"}
+}
+
+var sourceOptions = []ui.Option{
+	{Value: string(catalog.SourceFile), Label: "Configuration file"},
+	{Value: string(catalog.SourceStore), Label: "App store"},
+	{Value: string(catalog.SourceAPI), Label: "API"},
+}
+
+var authOptions = []ui.Option{
+	{Value: config.AuthNone, Label: "No credential"},
+	{Value: config.AuthOAuth, Label: "OAuth"},
+	{Value: config.AuthAPIKey, Label: "API key"},
+	{Value: config.AuthBearer, Label: "Bearer token"},
+	{Value: config.AuthBasic, Label: "User name and password"},
+}
+
+// labelOf returns what options call a value.
+func labelOf[S ~string](options []ui.Option, value S) string {
+	for _, option := range options {
+		if option.Value == string(value) {
+			return option.Label
+		}
+	}
+	return ui.Words(value)
+}
+
+// reach words whom something at a place applies to.
+func reach(level caller.Level, place string) string {
+	switch level {
+	case caller.LevelSystem:
+		return "Every organization"
+	case caller.LevelOrganization:
+		return "Whole organization"
+	case caller.LevelUser:
+		return "Only " + show(place)
+	default:
+		return ui.Words(level) + " " + show(place)
+	}
+}
+
+func health(app gateway.Installed) templ.Component {
+	if app.State != catalog.Enabled {
+		return status(app.State)
+	}
+	return status(app.Health.State)
+}

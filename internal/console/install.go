@@ -1,0 +1,85 @@
+package console
+
+import (
+	"cmp"
+
+	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/library"
+)
+
+// addAppPage connects a server that is not in the catalog.
+func addAppPage() page {
+	return page{show: func(v *visit) error { return showAddApp(v, nil) }, actions: actions{"add": addApp}}
+}
+
+func showAddApp(v *visit, found *library.Discovery) error {
+	return v.render("Add by URL", addAppView(v, v.form("add", nil), found))
+}
+
+func addApp(v *visit) error {
+	if v.ticked("check") {
+		found, err := v.Library.Discover(v.ctx, v.c, v.text("url"))
+		if err != nil {
+			return err
+		}
+		return showAddApp(v, found)
+	}
+	entry := &catalog.NewEntry{URL: v.text("url"), Transport: v.text("transport")}
+	if method := v.text("auth"); method != "" {
+		entry.Auth = &catalog.EntryAuth{Method: method}
+		switch method {
+		case config.AuthAPIKey:
+			entry.Auth.Header, entry.Auth.Prefix = v.text("auth.header"), v.r.PostForm.Get("auth.prefix")
+		case config.AuthOAuth:
+			entry.Auth.ClientID, entry.Auth.ClientSecret, entry.Auth.Scopes = v.text("auth.clientId"), v.text("auth.clientSecret"), v.names("auth.scopes", ", ")
+		}
+	}
+	return v.install(catalog.Installation{Custom: entry})
+}
+
+// entryPage connects an entry of the catalog.
+func entryPage() page {
+	publish := func(published bool, message string) handler {
+		return func(v *visit) error {
+			_, err := v.Catalog.UpdateEntry(v.ctx, v.c, v.id(), catalog.EntryPatch{Published: &published})
+			return v.done(err, message)
+		}
+	}
+	return page{show: showEntry, actions: actions{
+		"install":   func(v *visit) error { return v.install(catalog.Installation{Entry: v.id()}) },
+		"publish":   publish(true, "Members can now connect it for themselves."),
+		"unpublish": publish(false, "Members no longer see it in the catalog."),
+		"remove": func(v *visit) error {
+			return v.doneAt(link(appsPath, "tab", "catalog"), v.Catalog.DeleteEntry(v.ctx, v.c, v.id()), "The entry is removed.")
+		},
+	}}
+}
+
+func showEntry(v *visit) error {
+	entry, err := v.Catalog.Entry(v.ctx, v.c, v.id())
+	if err != nil {
+		return err
+	}
+	connections, err := v.Catalog.Instances(v.c, catalog.InstanceFilter{Entry: entry.ID}, v.paging())
+	if err != nil {
+		return err
+	}
+	return v.render(cmp.Or(entry.Title, entry.Name), entryView(v, entry, connections))
+}
+
+func (v *visit) install(in catalog.Installation) error {
+	in.Source, in.Name = catalog.SourceStore, v.text("name")
+	in.Level, in.Place = v.postedPlace()
+	if v.ticked("personal") {
+		in.Credentials = catalog.CredentialsPersonal
+	}
+	if v.ticked("identity") {
+		in.Identity = &catalog.IdentitySettings{}
+	}
+	app, err := v.Gateway.Install(v.ctx, v.c, in, v.newSecret())
+	if err == nil && app.ConnectURL != "" {
+		return v.redirect(connectURL(app.ID))
+	}
+	return v.doneAt(under(appsPath, app.ID), err, app.Name+" is added.")
+}
