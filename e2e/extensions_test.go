@@ -154,3 +154,13 @@ servers:
 	l.Run("tools", "disable", "erp", "refund_order")
 	mustHold(t, search(newPeer(t, wire.Modern, token, "/mcp/compact", `{}`, l), `{"query":"refund order"}`), "get_order", "!refund")
 }
+
+func TestAnUnknownIDIsWrittenAsEachRevisionHasIt(t *testing.T) {
+	t.Parallel()
+	l := legatetest.Start(t, legatetest.Users)
+	token := l.Token(legatetest.Member)
+	for version, want := range map[string]string{"2025-06-18": `"id":null`, wire.LegacyVersion: `!"id"`, wire.ModernVersion: `!"id"`} {
+		header := http.Header{"Content-Type": {"application/json"}, wire.HeaderVersion: {version}}
+		mustHold(t, legatetest.Fetch(t.Context(), http.MethodPost, l.URL+"/mcp", token, header, "{").Body, "-32700", want)
+	}
+}

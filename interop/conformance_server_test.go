@@ -41,7 +41,7 @@ func TestServerConformance(t *testing.T) {
 	} {
 		t.Run(fmt.Sprintf("%s client, %s upstream", pairing.client, pairing.upstream), func(t *testing.T) {
 			revision := map[wire.Era]string{wire.Modern: wire.ModernVersion, wire.Legacy: wire.LegacyVersion}[pairing.client]
-			failures := runServerSuite(t, node, gatewayBefore(t, fixture, pairing.upstream), revision)
+			failures := runServerSuite(t, node, gatewayBefore(t, fixture, pairing.upstream), "--requirements", revision)
 			required := requiredServerScenarios(t, revision)
 			if len(required) != pairing.required {
 				t.Errorf("%s requires %d scenarios, want %d", revision, len(required), pairing.required)
@@ -61,8 +61,7 @@ func TestServerConformance(t *testing.T) {
 	}
 }
 
-// gatewayBefore starts the fixture and Legate, and returns an address for the
-// suite, which cannot send a token: a proxy that adds one and changes nothing else.
+// gatewayBefore starts the fixture, and publishes it.
 func gatewayBefore(t *testing.T, fixture string, era wire.Era) string {
 	address := legatetest.FreeAddress(t)
 	server := exec.CommandContext(t.Context(), fixture, "-http", address, fmt.Sprintf("-stateless=%t", era == wire.Modern))
@@ -74,13 +73,18 @@ func gatewayBefore(t *testing.T, fixture string, era wire.Era) string {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
+	return publishFixture(t, "http://"+address+"/mcp")
+}
 
+// publishFixture puts Legate before a server, and returns an address for the
+// suite, which cannot send a token: a proxy that adds one and changes nothing else.
+func publishFixture(t *testing.T, address string) string {
 	proxy := httptest.NewUnstartedServer(nil)
 	public := "http://" + proxy.Listener.Addr().String()
 	l := legatetest.Start(t, legatetest.Users+fmt.Sprintf(`
 public_url: %s
 servers:
-  fixture: {url: "http://%s/mcp", review: first_seen, sampling: true}
+  fixture: {url: %q, review: first_seen, sampling: true}
 `, public, address))
 	token := l.Token(legatetest.Member)
 	target, _ := url.Parse(l.URL)
@@ -101,11 +105,11 @@ servers:
 var resultFolder = regexp.MustCompile(`^server-(.+)-\d{4}-\d\d-\d\dT`)
 
 // runServerSuite returns the failed checks of each scenario that ran.
-func runServerSuite(t *testing.T, node, address, revision string) map[string][]string {
+func runServerSuite(t *testing.T, node, address, flag, choice string) map[string][]string {
 	results := t.TempDir()
 	// Its exit status says only whether anything failed, which the results say better.
 	out, _ := exec.CommandContext(t.Context(), node, legatetest.NodeModule("@modelcontextprotocol/conformance/dist/index.js"),
-		"server", "--url", address, "--requirements", revision, "--output-dir", results).CombinedOutput()
+		"server", "--url", address, flag, choice, "--output-dir", results).CombinedOutput()
 	files, _ := filepath.Glob(filepath.Join(results, "*", "checks.json"))
 	if files == nil {
 		t.Fatalf("the suite left no results:\n%s", out)

@@ -122,7 +122,7 @@ const (
 
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{e: e, config: e.config.Load(), r: r}
-	x.reply.w = w
+	x.reply.w, x.reply.omitsNullID = w, x.header(wire.HeaderVersion) >= wire.LegacyVersion
 	x.ctx, x.cancel = context.WithCancelCause(r.Context())
 	defer x.end()
 	if origin := r.Header["Origin"]; origin != nil && !x.admitOrigin(origin) {

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"bytes"
 	"errors"
 	"net/http"
 	"slices"
@@ -38,6 +39,7 @@ var (
 type reply struct {
 	w                          http.ResponseWriter
 	acceptsJSON, acceptsEvents bool
+	omitsNullID                bool // the client's revision leaves out an unknown id, where JSON-RPC has null
 
 	mu              sync.Mutex
 	streaming, over bool
@@ -138,6 +140,9 @@ func (r *reply) finish(status int, m wire.Message) {
 	}
 	buffer := buffers.Get().(*[]byte)
 	*buffer = m.Append((*buffer)[:0])
+	if m.ID == nil && r.omitsNullID {
+		*buffer = bytes.Replace(*buffer, []byte(`,"id":null`), nil, 1)
+	}
 	r.writeJSON(status, *buffer)
 	if cap(*buffer) <= 4*largeValue {
 		buffers.Put(buffer)
