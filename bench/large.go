@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"path/filepath"
 	"strings"
 	"time"
@@ -128,10 +127,7 @@ func signIn(l *core.Legate, op *caller.Caller) (cookie string, err error) {
 	if err != nil {
 		return "", err
 	}
-	u, err := url.Parse(link.URL)
-	if err == nil {
-		err = l.SignIn.WithLink(w, r, u.Query().Get("token"), caller.NewToken(""))
-	}
+	err = l.SignIn.WithLink(w, r, parameter(link.URL, "token"), caller.NewToken(""))
 	cookie, _, _ = strings.Cut(w.Header().Get("Set-Cookie"), ";")
 	return cookie, err
 }

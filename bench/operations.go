@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/url"
 	"time"
+
+	"golang.org/x/oauth2"
 )
 
 // timed prints the median time of an operation. prepare, if given, is not counted.
@@ -68,25 +70,25 @@ func (c *largeCase) timeOperations() error {
 }
 
 func (c *largeCase) timeRefresh() error {
-	client, err := c.fetch("POST /mcp/oauth/register", "", `{"client_name":"bench","token_endpoint_auth_method":"none",`+
-		`"grant_types":["urn:ietf:params:oauth:grant-type:device_code","refresh_token"]}`)
+	const redirect = "http://127.0.0.1/callback"
+	client, err := c.fetch("POST /mcp/oauth/register", "", `{"token_endpoint_auth_method":"none","redirect_uris":["`+redirect+`"]}`)
 	if err != nil {
 		return err
 	}
-	form := url.Values{"client_id": {client.Text("client_id")}}
-	device, err := c.fetch("POST /mcp/auth/device", "", form.Encode())
+	verifier := oauth2.GenerateVerifier()
+	app := oauth2.Config{ClientID: client.Text("client_id"), RedirectURL: redirect, Endpoint: oauth2.Endpoint{AuthURL: "http://" + c.listen + "/mcp/oauth/authorize"}}
+	resp, err := browser.Get(app.AuthCodeURL("state", oauth2.S256ChallengeOption(verifier)))
 	if err != nil {
 		return err
 	}
-	consent, err := c.fetch("GET /api/pairing-requests?userCode="+device.Text("user_code"), c.session, "")
-	if err != nil {
+	allowed, err := c.fetch("POST /api/pairing-requests/"+parameter(resp.Header.Get("Location"), "request")+"/allow", c.session, `{"scopes":["tools_read"]}`)
+	if err := errors.Join(err, resp.Body.Close()); err != nil {
 		return err
 	}
-	if _, err := c.fetch("POST /api/pairing-requests/"+consent.Text("id")+"/allow", c.session, `{"scopes":["tools_read"]}`); err != nil {
-		return err
+	form := url.Values{
+		"client_id": {app.ClientID}, "grant_type": {"authorization_code"}, "redirect_uri": {redirect},
+		"code": {parameter(allowed.Text("redirect"), "code")}, "code_verifier": {verifier},
 	}
-	form.Set("grant_type", "urn:ietf:params:oauth:grant-type:device_code")
-	form.Set("device_code", device.Text("device_code"))
 	exchange := func() error {
 		tokens, err := c.fetch("POST /mcp/oauth/token", "", form.Encode())
 		form = url.Values{"client_id": form["client_id"], "grant_type": {"refresh_token"}, "refresh_token": {tokens.Text("refresh_token")}}
@@ -111,4 +113,13 @@ func (c *largeCase) timeApproval() error {
 		_, err := c.fetch("POST /api/approvals/"+id+"/resolve", c.session, `{"decision":"approve"}`)
 		return err
 	})
+}
+
+// parameter returns a value from an address's query, or "".
+func parameter(address, name string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return u.Query().Get(name)
 }

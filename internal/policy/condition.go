@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
@@ -104,6 +105,18 @@ type condition struct {
 	readsArgs bool
 	constant  bool     // reads neither args nor now, so it can decide what is listed
 	keys      []string // the field names and strings it mentions, any of which may be an argument's key
+
+	// A condition on the caller alone says the same of each tool in a list, so its latest answer is kept.
+	readsTool bool
+	latest    atomic.Pointer[answer]
+}
+
+// answer is what a condition said of a caller, at a position of the change log.
+type answer struct {
+	caller   *caller.Caller
+	position int64
+	holds    bool
+	err      error
 }
 
 func compileCondition(source string) (*condition, error) {
@@ -137,6 +150,7 @@ func (c *condition) inspect(e ast.Expr) {
 	case ast.IdentKind:
 		name := strings.TrimPrefix(e.AsIdent(), ".")
 		c.readsArgs = c.readsArgs || name == "args"
+		c.readsTool = c.readsTool || strings.HasPrefix(name, "tool.")
 		c.constant = c.constant && name != "args" && name != "now"
 	case ast.SelectKind:
 		c.keys = append(c.keys, e.AsSelect().FieldName())
@@ -146,6 +160,18 @@ func (c *condition) inspect(e ast.Expr) {
 		}
 	default:
 	}
+}
+
+// evalConstant evaluates a condition that reads neither args nor now.
+func (s *Service) evalConstant(when *condition, c *caller.Caller, t Target) (bool, error) {
+	position := s.db.Feed.Position()
+	a := when.latest.Load()
+	if when.readsTool || a == nil || a.caller != c || a.position != position {
+		a = &answer{caller: c, position: position}
+		a.holds, a.err = when.eval(&variables{call: Call{Caller: c, Target: t}, directory: s.directory})
+		when.latest.Store(a)
+	}
+	return a.holds, a.err
 }
 
 func (c *condition) eval(v *variables) (bool, error) {

@@ -64,7 +64,9 @@ func (s *Service) decide(call Call, note func(rule *compiled, applies bool, why 
 			continue
 		}
 		holds, err := true, rule.broken
-		if rule.when != nil {
+		if rule.when != nil && rule.when.constant {
+			holds, err = s.evalConstant(rule.when, call.Caller, call.Target)
+		} else if rule.when != nil {
 			if vars == nil {
 				vars = &variables{call: call, directory: s.directory}
 			}
@@ -132,7 +134,7 @@ func (s *Service) Standing(c *caller.Caller, t Target) Standing {
 		}
 		if !known && rule.when.constant {
 			var err error
-			if holds, err = rule.when.eval(&variables{call: Call{Caller: c, Target: t}, directory: s.directory}); err != nil {
+			if holds, err = s.evalConstant(rule.when, c, t); err != nil {
 				return Closed
 			}
 			known = true

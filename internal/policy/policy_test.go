@@ -314,3 +314,16 @@ func TestWhatConditionsSpendOnArguments(t *testing.T) {
 		}
 	}
 }
+
+func TestAConditionsKeptAnswerServesNobodyElse(t *testing.T) {
+	f := onSQLite(t).with(`{tools: ["*"], effect: deny, when: '"sales" in caller.teams || caller.sub == "operator"'}`,
+		`{tools: ["*"], effect: deny, when: tool.name == "drop"}`)
+	drop := policy.Target{Connection: "erp", Name: "drop"}
+	if f.Standing(f.member, refund) != policy.Open || f.Standing(f.member, drop) != policy.Closed || f.Standing(f.op, refund) != policy.Closed {
+		t.Error("an answer was kept for another tool or caller")
+	}
+	f.Standing(f.member, refund)
+	if err := f.dir.Join(t.Context(), f.op, caller.LevelTeam, "sales", f.member.Person); err != nil || f.Standing(f.member, refund) != policy.Closed {
+		t.Errorf("an answer outlived a change (%v)", err)
+	}
+}

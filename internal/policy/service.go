@@ -75,6 +75,11 @@ func (r *stored) visibleTo(c *caller.Caller) bool {
 	return r.Org == c.Org || r.At.Level == caller.LevelSystem
 }
 
+func (r *Rule) mentions(query string) bool {
+	text := strings.Join(slices.Concat([]string{r.Label(), r.When}, r.Tools, r.Prompts, r.Resources), "\n")
+	return strings.Contains(fold(text), fold(query))
+}
+
 // List returns, in the order they are applied, the rules whose name, patterns or condition contain query.
 func (s *Service) List(c *caller.Caller, query string, page store.Page) (store.List[*Rule], error) {
 	if err := c.RequireAdmin("see the rules"); err != nil {
@@ -82,8 +87,7 @@ func (s *Service) List(c *caller.Caller, query string, page store.Page) (store.L
 	}
 	var rules []*Rule
 	for _, r := range s.set.Load().rules {
-		text := strings.Join(slices.Concat([]string{r.Rule.Label(), r.Rule.When}, r.Rule.Tools, r.Rule.Prompts, r.Rule.Resources), "\n")
-		if r.visibleTo(c) && strings.Contains(fold(text), fold(query)) {
+		if r.visibleTo(c) && (query == "" || r.Rule.mentions(query)) {
 			rules = append(rules, &r.Rule)
 		}
 	}
