@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"runtime/debug"
 	"strings"
 
 	"github.com/legate/legate/internal/config"
@@ -34,6 +35,8 @@ func (c *serveCmd) Run(e *env) error {
 	if err := l.Attest.Serve(e.ctx); err != nil {
 		return err
 	}
+	debug.FreeOSMemory() // reading the file and loading leave much behind
+	paceCollector()
 	return server.New(l).Serve(e.ctx, listener)
 }
 
