@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -147,4 +148,33 @@ func TestConnectSaysWhenThePersonRefuses(t *testing.T) {
 	if files, _ := os.ReadDir(dir); c.cmd.Wait() == nil || !strings.Contains(said, "did not allow") || len(files) != 0 || shown.ClientName != "Desktop" {
 		t.Errorf("it said %q, kept %v, and was shown as %s", said, files, shown.ClientName)
 	}
+}
+
+func TestConnectKeepsSubscriptionsWhenItPairsAgain(t *testing.T) {
+	t.Parallel()
+	upstream := libraryServer(t, wire.Legacy, "A")
+	l := lt.Start(t, lt.Servers(lt.Declare("a", upstream)))
+	dir, member := t.TempDir(), newConsenter(t, l, lt.Member)
+	c := startConnect(t, l, dir)
+	member.allow(pairingLink.FindString(c.says()))
+	c.send("0", "initialize", `{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}`)
+	c.expect("protocolVersion")
+	c.send("", "notifications/initialized", "")
+	c.send("1", "resources/subscribe", `{"uri":"legate://a/file:///notes"}`)
+	c.expect(`"result"`)
+	upstream.Await("resources/subscribe", 1)
+
+	files, _ := filepath.Glob(filepath.Join(dir, "*"))
+	token, _ := os.ReadFile(files[0])
+	l.Run("token", "revoke", strings.TrimSpace(string(token)))
+	c.send("2", "tools/list", "")
+	member.allow(pairingLink.FindString(c.expect("the pairing has ended").Error.Message))
+
+	// The stream reopens by itself, and nothing tells the client when.
+	go func() {
+		for tick := time.Tick(100 * time.Millisecond); t.Context().Err() == nil; <-tick {
+			upstream.Broadcast("notifications/resources/updated", `{"uri":"file:///notes"}`)
+		}
+	}()
+	c.expect("legate://a/file:///notes")
 }
