@@ -118,7 +118,7 @@ func TestARenewedSessionGetsTheOldOnesSettings(t *testing.T) {
 	})
 	in, client := io.Pipe()
 	replies, out := io.Pipe()
-	defer client.Close()
+	t.Cleanup(func() { _ = client.Close() })
 	go func() { _ = b.Serve(t.Context(), in, out) }()
 	lines := bufio.NewScanner(replies)
 	for _, request := range []string{
