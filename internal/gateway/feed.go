@@ -66,11 +66,12 @@ func (g *Gateway) awaitFeed(ctx context.Context, c *call, filter upstream.Filter
 
 func keyOf(c *call, filter upstream.Filter) feedKey {
 	key := feedKey{c.caller.Credential, c.conn.ID, c.conn.Dial, c.account, logTopic, ""}
-	if filter.URIs != nil {
+	switch {
+	case filter.URIs != nil:
 		key.kind, key.name = resourceTopic, filter.URIs[0]
-	} else if filter.Tasks != nil {
+	case filter.Tasks != nil:
 		key.kind, key.name = taskTopic, filter.Tasks[0]
-	} else if filter.Resources {
+	case filter.Resources:
 		key.kind = listTopic
 	}
 	return key
