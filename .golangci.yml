@@ -6,13 +6,12 @@ linters:
     depguard: # imports point down the table in ARCHITECTURE.md: a row is closed to itself and to those below
       rules:
         server:
-          files: ["**/internal/{server,demo,importer,bridge,backup,console,api,oauth,endpoint,core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
+          files: ["**/internal/{server,demo,importer,bridge,console,api,oauth,endpoint,core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
             - pkg: github.com/legate/legate/internal/server$
             - pkg: github.com/legate/legate/internal/demo$
             - pkg: github.com/legate/legate/internal/importer$
             - pkg: github.com/legate/legate/internal/bridge$
-            - pkg: github.com/legate/legate/internal/backup$
         console:
           files: ["**/internal/{console,api,oauth,endpoint,core,gateway,pairing,run,signin,approval,policy,registry,library,account,catalog,webhook,upstream,provider,attest,directory,telemetry,audit,throttle,mailbox,session,ledger,vault,store,wire,egress,child,search,config,caller,fault,plain}/*.go", "!$test"]
           deny:
