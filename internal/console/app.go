@@ -22,6 +22,9 @@ func appPage() page {
 		"move": func(v *visit) error {
 			return v.patchApp(catalog.InstancePatch{URL: new(v.text("url"))}, "The address is changed.")
 		},
+		"credentials": func(v *visit) error {
+			return v.patchApp(catalog.InstancePatch{Credentials: new(v.text("id"))}, "The stored keys are erased. Give the new ones.")
+		},
 		"enable": func(v *visit) error {
 			return v.patchApp(catalog.InstancePatch{Enabled: new(true)}, "The connection is enabled.")
 		},

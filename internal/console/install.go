@@ -2,9 +2,11 @@ package console
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/legate/legate/internal/catalog"
 	"github.com/legate/legate/internal/config"
+	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/library"
 )
 
@@ -25,7 +27,7 @@ func addApp(v *visit) error {
 		}
 		return showAddApp(v, found)
 	}
-	entry := &catalog.NewEntry{URL: v.text("url"), Transport: v.text("transport")}
+	entry := &catalog.NewEntry{Title: v.text("name"), URL: v.text("url"), Transport: v.text("transport")}
 	if method := v.text("auth"); method != "" {
 		entry.Auth = &catalog.EntryAuth{Method: method}
 		switch method {
@@ -76,6 +78,9 @@ func (v *visit) install(in catalog.Installation) error {
 	}
 	if v.ticked("identity") {
 		in.Identity = &catalog.IdentitySettings{}
+	}
+	if err := v.Catalog.CheckPlacing(v.ctx, v.c, in.Placing); errors.Is(err, fault.NotFound) {
+		return fault.Field("place", "%v", err)
 	}
 	app, err := v.Gateway.Install(v.ctx, v.c, in, v.newSecret())
 	if err == nil && app.ConnectURL != "" {

@@ -325,7 +325,7 @@ func placingFields(v *visit, f ui.Form, name string) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = f.Tick("identity", "on", "Tell the server who is calling", "Each request carries a signed identity. It is for servers that take no personal credential.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = f.Tick("identity", "on", "Tell the server who is calling", "Each request carries a signed identity. It cannot go with a shared key.").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -3,6 +3,7 @@ package ui
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -43,6 +44,12 @@ func markEscapes(line string) (parts []fragment) {
 		}
 	}
 	return append(parts, fragment{text: line[start:]})
+}
+
+// hunks returns the lines of a unified diff that follow its header.
+func hunks(diff string) []string {
+	lines := strings.Split(strings.TrimRight(diff, "\n"), "\n")
+	return lines[max(slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "@@") }), 0):]
 }
 
 // Count returns a number with its noun, such as "1,200 tools".

@@ -2,8 +2,8 @@
 // and scripts. It knows nothing of Legate's services.
 //
 // Components escape all text and make hidden characters visible. They use no
-// inline style or script, which the content security policy forbids. Every page
-// works without JavaScript, which adds live updates, search as you type and copying.
+// inline style or script, which the content security policy forbids. Forms are
+// plain HTML: scripts add only live updates, search as you type, copying and the theme.
 package ui
 
 import (
