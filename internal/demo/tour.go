@@ -40,7 +40,7 @@ func Take(ctx context.Context, l *core.Legate) (*Tour, error) {
 	}
 	if _, _, err := act(ctx, l, pairing.NewPairing{Person: supporter, Name: "Inbox assistant"},
 		call{"inbox_list", `{}`}, call{"contact_list", `{}`},
-		call{"conversation_close", `{"conversationId":1}`},
+		call{"contact_create", `{"name":"Sales","email":"sales@example.org"}`},
 		call{"mailing_draft", `{"subject":"Our new opening hours","body":"From Monday we answer until 20:00.","contactIds":[1]}`},
 	); err != nil {
 		return nil, err
@@ -77,7 +77,10 @@ func populate(ctx context.Context, l *core.Legate, op *caller.Caller) error {
 			Name: "Mailings", Effect: policy.Approve, Tools: []string{"workspace__mailing_draft"}, Reason: "An owner reads every mailing",
 			Approvers: policy.Approvers{Roles: []string{string(caller.Owner)}}, Expires: "24h", Show: []string{"subject", "body", "contactIds"},
 		},
-		{Name: "People close conversations", Effect: policy.Deny, Tools: []string{"workspace__conversation_close"}, Reason: "Only a person may close a conversation"},
+		{
+			Name: "Do not contact", Effect: policy.Deny, Tools: []string{"workspace__contact_create"},
+			When: `args.email.endsWith("@example.org")`, Reason: "That company asked not to be contacted",
+		},
 		{Name: "Pace", Effect: policy.Limit, Tools: []string{"workspace__*_create"}, Rate: "60/minute"},
 	} {
 		if _, err := l.Policy.Create(ctx, op, rule); err != nil {
