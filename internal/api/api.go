@@ -126,7 +126,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !isText(r) {
-		a.Fail(w, r, fault.Invalid.Errorf("the address must be UTF-8 without NUL"))
+		a.fail(w, r, fault.Invalid.Errorf("the address must be UTF-8 without NUL"))
 		return
 	}
 	if refuse, pattern := a.mux.Handler(r); pattern == "" {

@@ -51,8 +51,8 @@ func (a *API) translate(r *http.Request, err error) *Error {
 	return errorWithStatus(http.StatusInternalServerError, "Legate could not do this: its log says why")
 }
 
-// Fail answers a request with an error.
-func (a *API) Fail(w http.ResponseWriter, r *http.Request, err error) {
+// fail answers a request with an error.
+func (a *API) fail(w http.ResponseWriter, r *http.Request, err error) {
 	writeError(w, a.translate(r, err))
 }
 

@@ -113,7 +113,7 @@ func (a *API) operation(o op) huma.Operation {
 			r, w := humago.Unwrap(ctx)
 			c, err := a.authenticate(r, o.Access)
 			if err != nil {
-				a.Fail(w, r, err)
+				a.fail(w, r, err)
 				return
 			}
 			next(huma.WithValue(ctx, exchangeKey{}, &exchange{w, r, c, o.Access}))
