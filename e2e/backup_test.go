@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
 	lt "github.com/legate/legate/internal/legatetest"
+	"github.com/legate/legate/internal/mcptest"
 	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/store/storetest"
 	"github.com/legate/legate/verify"
@@ -43,7 +45,11 @@ func (e *estate) expectWholeIn(l *lt.Legate, action string) {
 	if !bytes.Contains([]byte(l.Run("audit", "list", "--kind", "change")), []byte(action)) {
 		e.t.Errorf("the record lacks %s", action)
 	}
-	l.Client(e.agent.Token).MustCall("erp__write", `{"n":1}`)
+	// A move loses nothing, but after a backup the approved call may have run.
+	if reply := l.Client(e.agent.Token).Call("erp__write", `{"n":1}`); reply.OK() != (action == "database.move") {
+		e.t.Errorf("the approved call after %s: %v", action, reply)
+	}
+	l.Client(e.agent.Token).MustCall("erp__echo", "{}")
 	l.MustAPI(e.key, "GET /api/approvals", "")
 	if reply := l.Client(e.stopped).Call("erp__echo", "{}"); reply.Status != http.StatusUnauthorized {
 		e.t.Errorf("a disabled person's token gets %v", reply)
@@ -98,6 +104,34 @@ func TestABackupWhileServingRestoresToEitherDatabase(t *testing.T) {
 			}
 			e.expectWholeIn(l, "database.restore")
 		})
+	})
+}
+
+func TestAnApprovedCallDoesNotRunAgainAfterARestore(t *testing.T) {
+	t.Parallel()
+	d, file := openDesk(t, deskRule, ""), filepath.Join(t.TempDir(), "backup")
+	d.approved("erp__write", `{"n":1}`)
+	pending := d.ask("erp__write", `{"n":2}`)
+	d.Fails("there is no folder", "backup", filepath.Join(file, "backup"))
+	d.Run("backup", file)
+	d.resolve(d.key, pending, "approve", http.StatusOK)
+	calls := []string{`{"n":1}`, `{"n":2}`}
+	for _, arguments := range calls {
+		d.agent.MustCall("erp__write", arguments)
+	}
+	onBothDatabases(t, func(t *testing.T, database string) {
+		l := lt.New(t, d.file(database+deskRule, ""), append([]string{"LEGATE_KEY_FILE=" + filepath.Join(d.Data, "vault.keys")}, d.Env...)...)
+		l.Run("restore", file)
+		l.Serve()
+		if reply := l.API(d.key, "POST /api/approvals/"+pending+"/resolve", `{"decision":"approve"}`); mcptest.Object(reply.Body).Text("status") != "unknown" {
+			t.Errorf("approving again: %v", reply)
+		}
+		for _, arguments := range calls {
+			if reply := l.Client(d.agent.Token).Call("erp__write", arguments); !strings.Contains(reply.Refusal().Text("status"), "unknown") {
+				t.Errorf("repeating %s: %v", arguments, reply)
+			}
+		}
+		expectCalls(t, d.up, len(calls))
 	})
 }
 

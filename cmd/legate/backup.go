@@ -2,12 +2,14 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/legate/legate/internal/approval"
 	"github.com/legate/legate/internal/audit"
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/core"
@@ -67,10 +69,11 @@ func (c *restoreCmd) Run(e *env) error {
 		return fmt.Errorf("read the backup %s: %w", c.File, err)
 	}
 	defer snapshot.Close()
-	if err := e.fill(opts, snapshot, audit.Change{Action: "database.restore", Target: filepath.Base(c.File)}); err != nil {
+	if err := e.fill(opts, snapshot, audit.Change{Action: "database.restore", Target: filepath.Base(c.File)}, approval.Restored); err != nil {
 		return err
 	}
-	e.printf("Whatever was revoked or spent after the backup was made is valid again: repeat those revocations before you serve.")
+	e.printf("Approval requests that were open in the backup are closed, since their calls may have run.")
+	e.printf("Whatever was revoked after the backup was made is valid again: repeat those revocations before you serve.")
 	return nil
 }
 
@@ -98,7 +101,7 @@ func (moveCmd) Run(e *env) error {
 }
 
 // fill copies a snapshot to the configured database, verifies the audit record there, and records the change.
-func (e *env) fill(opts core.Options, snapshot *store.Snapshot, change audit.Change) error {
+func (e *env) fill(opts core.Options, snapshot *store.Snapshot, change audit.Change, amend ...func(context.Context, *store.Tx) error) error {
 	if err := vault.CheckRing(e.ctx, snapshot, opts.KeyFile()); err != nil {
 		return fmt.Errorf("nothing was copied: %w", err)
 	}
@@ -107,7 +110,7 @@ func (e *env) fill(opts core.Options, snapshot *store.Snapshot, change audit.Cha
 			return err
 		}
 	}
-	rows, err := snapshot.CopyTo(e.ctx, opts.Database())
+	rows, err := snapshot.CopyTo(e.ctx, opts.Database(), amend...)
 	if err != nil {
 		return fmt.Errorf("nothing was copied: %w", err)
 	}

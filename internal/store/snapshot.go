@@ -86,20 +86,21 @@ func (s *Snapshot) Close() {
 // CopyTo writes the snapshot, in its own schema version, to a new SQLite file or
 // to a PostgreSQL schema that has none of Legate's tables. It copies everything
 // or nothing, and returns the number of rows.
-func (s *Snapshot) CopyTo(ctx context.Context, destination string) (int64, error) {
+// Each amend runs on the copy, at the snapshot's schema version, before it is committed.
+func (s *Snapshot) CopyTo(ctx context.Context, destination string, amend ...func(context.Context, *Tx) error) (int64, error) {
 	if !IsPostgres(destination) {
-		return s.copyToFile(ctx, destination)
+		return s.copyToFile(ctx, destination, amend)
 	}
 	db, err := openPostgres(destination)
 	if err != nil {
 		return 0, err
 	}
-	rows, err := s.fill(ctx, db)
+	rows, err := s.fill(ctx, db, amend)
 	return rows, errors.Join(err, db.Close())
 }
 
 // copyToFile gives the copy its name only once it is whole.
-func (s *Snapshot) copyToFile(ctx context.Context, path string) (int64, error) {
+func (s *Snapshot) copyToFile(ctx context.Context, path string, amend []func(context.Context, *Tx) error) (int64, error) {
 	// SQLite would apply a journal that an earlier database left under this name.
 	for _, name := range []string{path, path + "-wal", path + "-journal"} {
 		if _, err := os.Lstat(name); err == nil {
@@ -109,7 +110,9 @@ func (s *Snapshot) copyToFile(ctx context.Context, path string) (int64, error) {
 		}
 	}
 	partial := path + "." + NewID("partial")
-	if err := createPrivate(partial); err != nil {
+	if err := createPrivate(partial); errors.Is(err, fs.ErrNotExist) {
+		return 0, fmt.Errorf("there is no folder %s", filepath.Dir(path))
+	} else if err != nil {
 		return 0, err
 	}
 	defer os.Remove(partial) //nolint:errcheck // it is gone if all went well
@@ -117,7 +120,7 @@ func (s *Snapshot) copyToFile(ctx context.Context, path string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	rows, err := s.fill(ctx, db)
+	rows, err := s.fill(ctx, db, amend)
 	if err = errors.Join(err, db.Close()); err != nil {
 		return 0, err
 	}
@@ -135,7 +138,7 @@ func (s *Snapshot) copyToFile(ctx context.Context, path string) (int64, error) {
 	return rows, nil
 }
 
-func (s *Snapshot) fill(ctx context.Context, db *DB) (rows int64, err error) {
+func (s *Snapshot) fill(ctx context.Context, db *DB, amend []func(context.Context, *Tx) error) (rows int64, err error) {
 	tables, err := tablesOf(ctx, s.version)
 	if err != nil {
 		return 0, err
@@ -150,6 +153,11 @@ func (s *Snapshot) fill(ctx context.Context, db *DB) (rows int64, err error) {
 			return err
 		}
 		rows, err = copyTables(ctx, s, tx, tables)
+		for _, fn := range amend {
+			if err == nil {
+				err = fn(ctx, tx)
+			}
+		}
 		return err
 	})
 	return rows, err
