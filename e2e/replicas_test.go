@@ -108,8 +108,11 @@ func TestReplicasWithDifferentFiles(t *testing.T) {
 	expect(behind, "kept__echo")
 	expectCalls(t, dropped, 0)
 
-	// The file that was applied last is in force, even if it is the older one.
+	// A restart with the older file undoes nothing, until that file is written again.
 	behind.Stop()
+	behind.Fails("newer configuration file", "serve", "--listen", lt.FreeAddress(t))
+	expect(ahead, "kept__echo added__echo moved__echo")
+	behind.Rewrite(older)
 	behind.Serve()
 	expect(ahead, "kept__echo kept__write")
 

@@ -11,6 +11,7 @@ import (
 	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/core"
 	"github.com/legate/legate/internal/server"
+	"github.com/legate/legate/internal/telemetry"
 )
 
 type serveCmd struct {
@@ -59,7 +60,7 @@ func (e *env) start(opts core.Options) (*core.Legate, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l, l.Apply(e.ctx, opts.Config)
+	return l, l.ApplyUnlessOlder(e.ctx, opts.Config)
 }
 
 func newLogger(w io.Writer, settings config.Log) *slog.Logger {
@@ -67,7 +68,7 @@ func newLogger(w io.Writer, settings config.Log) *slog.Logger {
 	_ = level.UnmarshalText([]byte(settings.Level)) // config accepts only slog's own names
 	options := &slog.HandlerOptions{Level: level}
 	if settings.Format == "json" {
-		return slog.New(slog.NewJSONHandler(w, options))
+		return slog.New(telemetry.LimitErrors(slog.NewJSONHandler(w, options)))
 	}
-	return slog.New(slog.NewTextHandler(w, options))
+	return slog.New(telemetry.LimitErrors(slog.NewTextHandler(w, options)))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -35,20 +36,50 @@ func (l *Legate) Announce(ctx context.Context, id string, ttl time.Duration) (er
 	return l.DB.Announce(ctx, id, string(note), ttl)
 }
 
+// running returns the file of each server that is running.
+func (l *Legate) running(ctx context.Context) ([]served, error) {
+	notes, err := l.DB.Announced(ctx)
+	if err != nil {
+		return nil, err
+	}
+	servers := make([]served, len(notes))
+	for i, note := range notes {
+		if err := json.Unmarshal([]byte(note), &servers[i]); err != nil {
+			return nil, err
+		}
+	}
+	return servers, nil
+}
+
+// ApplyUnlessOlder is Apply for a process that is starting. In a rolling update, a
+// replica that restarts with the old file would put the old rules back everywhere
+// and drop the accounts of a server that has moved, so it is refused instead.
+func (l *Legate) ApplyUnlessOlder(ctx context.Context, cfg *config.Config) error {
+	servers, err := l.running(ctx)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(servers, func(s served) bool { return s.Modified > cfg.Digest().Modified }) {
+		if changes, _, err := l.Rehearse(ctx, cfg); err != nil {
+			return err
+		} else if changes {
+			return fault.Invalid.Errorf("a running server has a newer configuration file, which this configuration would undo: use that file, or touch this one to go back to it")
+		}
+	}
+	return l.Apply(ctx, cfg)
+}
+
 // ApplyBeside is Apply for a command that may be running beside servers. A draft,
 // an old copy, or the same file under other variables would lift their rules and
 // erase their credentials, so it applies only an edit of a file that they watch.
 func (l *Legate) ApplyBeside(ctx context.Context, cfg *config.Config) error {
-	notes, err := l.DB.Announced(ctx)
+	servers, err := l.running(ctx)
 	if err != nil {
 		return err
 	}
 	var server served
-	watched := len(notes) == 0
-	for _, note := range notes {
-		if err := json.Unmarshal([]byte(note), &server); err != nil {
-			return err
-		}
+	watched := len(servers) == 0
+	for _, server = range servers {
 		same := server.File == cfg.File() || sameFile(server.File, cfg.File())
 		if same && server.Modified == cfg.Digest().Modified {
 			return nil
@@ -56,7 +87,7 @@ func (l *Legate) ApplyBeside(ctx context.Context, cfg *config.Config) error {
 		watched = watched || same
 	}
 	if watched {
-		return l.Apply(ctx, cfg)
+		return l.ApplyUnlessOlder(ctx, cfg)
 	}
 	switch changes, _, err := l.Rehearse(ctx, cfg); {
 	case err != nil || !changes:
