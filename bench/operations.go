@@ -35,6 +35,8 @@ func (b *bench) timed(name string, runs int, targetMillis float64, prepare, oper
 var listPaths = []string{
 	"/api/people", "/api/people?q=person77", "/api/pairings", "/api/apps", "/api/mcp/instances", "/api/mcp/tools", "/api/mcp/tools?q=tool_0004",
 	"/api/policies", "/api/approvals", "/api/audit", "/api/audit?subject=" + person(7), "/api/audit?outcome=failed", "/api/audit/stats",
+	"/", "/approvals", "/admin/apps", "/admin/advanced/tools", "/admin/policies", "/admin/audit", "/admin/people", "/admin/security?tab=programs",
+	"/settings/security", "/settings/accounts",
 }
 
 // timeOperations times what people and hosts do, one at a time.
