@@ -92,13 +92,14 @@ func (b *bench) smallCall() error {
 	}
 	g, ruled, bare := gateways[0], gateways[1], gateways[2]
 	time.Sleep(time.Second)
-	idle, read := g.mebibytes(resident), g.calls("up__read", connections)
+	idle, own, read := g.mebibytes(resident), g.mebibytes(anonymous), g.calls("up__read", connections)
 	const name = "100 B call, read-only"
 	if err := b.compare(comparison{name, g, read, b.baselineCalls("read", connections), cpuOf, 0.95}); err != nil {
 		return err
 	}
 	if b.only.MatchString(name) {
 		memory("Memory, idle", idle, 40)
+		memory("  of that, not the binary's mapped pages", own, 0)
 		memory("Memory, peak under that load", g.mebibytes(peakResident), 80)
 	}
 	return b.compare(comparison{"The same with 1,000 rules, against none", ruled, ruled.calls("up__read", connections), bare.calls("up__read", connections), cpuOf, 1.1})

@@ -66,11 +66,10 @@ func (b *bench) large() error {
 	if err := c.compareCalls(); err != nil {
 		return err
 	}
-	if err := c.timeOperations(); err != nil {
-		return err
-	}
-	memory("Memory, peak in the large case", c.mebibytes(peakResident), 500)
-	return nil
+	memory("Memory, peak so far", c.mebibytes(peakResident), 500)
+	err = c.timeOperations()
+	memory("Memory, peak after all of that", c.mebibytes(peakResident), 500)
+	return err
 }
 
 // compareCalls has every person call a tool of their own choice in turn.

@@ -89,6 +89,7 @@ func (p *process) cpu() time.Duration {
 const (
 	resident     = "VmRSS:"
 	peakResident = "VmHWM:"
+	anonymous    = "RssAnon:"
 )
 
 func (p *process) mebibytes(line string) float64 {

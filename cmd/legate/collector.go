@@ -11,7 +11,7 @@ import (
 const (
 	usualGCPercent = 100
 	// busyHeadroom is how much garbage a busy server may make between collections.
-	busyHeadroom = 20 << 20
+	busyHeadroom = 14 << 20
 	// idleGap is the time between collections above which a server is not busy.
 	idleGap = 2 * time.Second
 )
