@@ -168,12 +168,14 @@ func (b *bench) saveProfile(c comparison) error {
 		_, err := c.load.run(5 * time.Second)
 		return err
 	})
-	group.Go(func() error {
-		profile, err := c.gateway.internals("/debug/pprof/profile?seconds=5")
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(b.profile, notInFileName.ReplaceAllString(c.name, "-")+".prof"), profile, 0o600)
-	})
+	for suffix, path := range map[string]string{".prof": "profile?seconds=5", ".heap": "heap"} {
+		group.Go(func() error {
+			profile, err := c.gateway.internals("/debug/pprof/" + path)
+			if err != nil {
+				return err
+			}
+			return os.WriteFile(filepath.Join(b.profile, notInFileName.ReplaceAllString(c.name, "-")+suffix), profile, 0o600)
+		})
+	}
 	return group.Wait()
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,7 +36,7 @@ func connection(i int) string { return fmt.Sprintf("c%d", i) }
 
 func (b *bench) large() error {
 	scaled := func(n float64) int { return max(int(n*b.scale), 10) }
-	c := &largeCase{people: scaled(10_000), connections: scaled(1000), records: scaled(5_000_000)}
+	c := &largeCase{people: scaled(10_000), connections: scaled(1000), records: cmp.Or(b.records, scaled(5_000_000))}
 	var users, servers strings.Builder
 	for i := range c.people {
 		fmt.Fprintf(&users, "  - {email: %s}\n", person(i))

@@ -29,6 +29,7 @@ type bench struct {
 	duration time.Duration
 	runs     int
 	scale    float64
+	records  int
 	soakFor  time.Duration
 	postgres string
 	profile  string
@@ -49,9 +50,10 @@ func main() {
 	flag.DurationVar(&b.duration, "duration", 2*time.Second, "the length of one run")
 	flag.IntVar(&b.runs, "runs", 3, "runs for each figure, of which the median counts")
 	flag.Float64Var(&b.scale, "scale", 1, "the size of the large case")
+	flag.IntVar(&b.records, "records", 0, "the records of the large case, if not in proportion to its size")
 	flag.DurationVar(&b.soakFor, "soak", 10*time.Minute, "the length of the soak")
 	flag.StringVar(&b.postgres, "postgres", "", "use a new schema on this PostgreSQL server in place of SQLite")
-	flag.StringVar(&b.profile, "profile", "", "save a CPU profile of each row in this folder")
+	flag.StringVar(&b.profile, "profile", "", "save CPU and heap profiles of each row in this folder")
 	flag.Parse()
 	var err error
 	if b.only, err = regexp.Compile(*only); err == nil {

@@ -44,12 +44,12 @@ func (g *Gateway) appCall(ctx context.Context, req *Request) *Request {
 }
 
 func hasApp(tool *registry.Item) bool {
-	meta := tool.Definition.Object("_meta")
+	meta := tool.Definition().Object("_meta")
 	return meta.Object("ui").Get("resourceUri") != nil || meta.Get("ui/resourceUri") != nil
 }
 
 // isForModel reports whether a tool is meant for the model, and not just for its app.
 func isForModel(tool *registry.Item) bool {
-	audiences, _ := wire.ParseArray(tool.Definition.Object("_meta").Object("ui").Get("visibility"))
+	audiences, _ := wire.ParseArray(tool.Definition().Object("_meta").Object("ui").Get("visibility"))
 	return audiences == nil || slices.ContainsFunc(audiences, func(audience wire.Raw) bool { return string(audience) == `"model"` })
 }

@@ -163,7 +163,7 @@ func (x *indexes) of(conn *catalog.Connection, viewer string, tools []*registry.
 	}
 	l, documents := &listing{tools: tools}, make([]search.Document, len(tools))
 	for i, tool := range tools {
-		documents[i], l.forModel = documentOf(conn.Name, tool.Definition), append(l.forModel, isForModel(tool))
+		documents[i], l.forModel = documentOf(conn.Name, tool.Definition()), append(l.forModel, isForModel(tool))
 	}
 	l.index = search.NewIndex(documents)
 	x.listings.Add(key, l)

@@ -58,7 +58,7 @@ func (g *Gateway) decide(c *call) error {
 		c.gates = append(structuralGates(c.conn, c.item), c.verdict.Gates...)
 	}
 	if c.item != nil && (c.verdict.ReadsArgs || len(c.gates) > 0) {
-		if err := policy.CheckKeys(c.args, c.item.Definition.Get("inputSchema"), c.mentioned()); err != nil {
+		if err := policy.CheckKeys(c.args, c.item.Definition().Get("inputSchema"), c.mentioned()); err != nil {
 			return invalid(err.Error())
 		}
 	}

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"strconv"
 	"time"
@@ -25,7 +24,7 @@ func offerTask(c *call, l *link, req *upstream.Request) bool {
 	if !c.isTool() {
 		return false
 	}
-	if bytes.Contains(c.item.Definition.Get("execution"), []byte(`"required"`)) && c.Params.Get("task") == nil && l.info().Era != wire.Modern {
+	if c.item.TaskOnly && c.Params.Get("task") == nil && l.info().Era != wire.Modern {
 		req.Params = req.Params.With("task", wire.Raw("{}"))
 		return true
 	}

@@ -25,14 +25,21 @@ type Item struct {
 
 	ReadOnly        bool
 	HasOutputSchema bool
-	Properties      []string // of the input schema
+	TaskOnly        bool // the server runs it only as a task
 	Mirrors         []wire.Mirror
-	Definition      wire.Object // without reserved properties, and with teamId if the connection is team_aware
 
 	style style
-	// What follows the name in a list, by era and then by endpoint. Most share their bytes with the stored body.
-	rest [2][2][]byte
-	size int
+	// There may be very many items, so each holds few pointers for the collector to follow.
+	body  wire.Raw      // usually the stored bytes themselves
+	start int           // of what follows the name in body
+	rest  *[2][2][]byte // what follows it instead, by era and then by endpoint; nil if that is always the same
+	size  int
+}
+
+// Definition returns the definition without reserved properties, and with teamId if the connection is team_aware.
+func (item *Item) Definition() wire.Object {
+	definition, _ := wire.ParseObject(item.body)
+	return definition
 }
 
 // style is all that an Item takes from its connection.
@@ -50,6 +57,9 @@ func (item *Item) AppendListed(dst []byte, modern, qualified bool) []byte {
 		dst = append(append(append(dst, '"'), item.Exposed...), '"')
 	} else {
 		dst = wire.AppendQuote(dst, item.Name)
+	}
+	if item.rest == nil {
+		return append(dst, item.body[item.start:]...)
 	}
 	return append(dst, item.rest[bit(modern)][bit(qualified)]...)
 }
@@ -78,35 +88,38 @@ func (d *definition) offer(st style) *Item {
 		body = rendered
 	}
 	shown, _ = wire.ParseObject(body)
-	item := &Item{Kind: d.kind, Name: d.name, Exposed: exposedName(st, d.name), Fingerprint: d.fingerprint, Status: d.status, Definition: shown, style: st}
-	variants := [2][2]wire.Object{{shown, shown}, {shown, shown}}
+	item := &Item{Kind: d.kind, Name: d.name, Exposed: exposedName(st, d.name), Fingerprint: d.fingerprint, Status: d.status, style: st}
+	item.body, item.start = body, len(`{"name":`)+len(shown[0].Value)
+	item.size = len(body) + len(item.Exposed)
 	if d.kind == Tool {
-		item.describeTool()
-		legacy := forLegacy(shown)
-		variants = [2][2]wire.Object{{legacy, qualifyApp(legacy, st.connection)}, {shown, qualifyApp(shown, st.connection)}}
-	}
-	start := len(`{"name":`) + len(shown[0].Value)
-	for era := range variants {
-		for endpoint, variant := range variants[era] {
-			item.rest[era][endpoint] = body[start:]
-			if !slices.EqualFunc(variant, shown, func(a, b wire.Member) bool { return bytes.Equal(a.Value, b.Value) }) {
-				item.rest[era][endpoint] = variant.Raw()[start:]
-			}
-			item.size = max(item.size, start+len(item.Exposed)+len(item.rest[era][endpoint]))
-		}
+		item.describeTool(shown)
+		item.renderVariants(shown)
 	}
 	d.item.Store(item)
 	return item
 }
 
-func (item *Item) describeTool() {
-	tool := item.Definition
+func (item *Item) describeTool(tool wire.Object) {
 	item.ReadOnly = string(tool.Object("annotations").Get("readOnlyHint")) == "true"
 	item.HasOutputSchema = tool.Get("outputSchema") != nil
-	for _, property := range tool.Object("inputSchema").Object("properties") {
-		item.Properties = append(item.Properties, property.Name)
-	}
+	item.TaskOnly = tool.Object("execution").Text("taskSupport") == "required"
 	item.Mirrors, _ = wire.ParseMirrors(tool.Get("inputSchema")) // parse has refused a tool whose mirrors are wrong
+}
+
+// renderVariants keeps the forms that a tool takes for an older client or on /mcp, if any differs.
+func (item *Item) renderVariants(tool wire.Object) {
+	legacy, connection := forLegacy(tool), item.style.connection
+	var rest [2][2][]byte
+	for era, variants := range [2][2]wire.Object{{legacy, qualifyApp(legacy, connection)}, {tool, qualifyApp(tool, connection)}} {
+		for endpoint, variant := range variants {
+			rest[era][endpoint] = item.body[item.start:]
+			if !slices.EqualFunc(variant, tool, func(a, b wire.Member) bool { return bytes.Equal(a.Value, b.Value) }) {
+				rendered := variant.Raw()
+				rest[era][endpoint], item.rest = rendered[item.start:], &rest
+				item.size = max(item.size, len(rendered)+len(item.Exposed))
+			}
+		}
+	}
 }
 
 var (

@@ -95,10 +95,11 @@ func (s *Service) visible(c *caller.Caller, conn *catalog.Connection) []*definit
 
 func (s *Service) show(c *caller.Caller, conn *catalog.Connection, d *definition) Listed {
 	item := d.offer(s.styleOf(conn))
-	description, _ := plain.Cut(cmp.Or(item.Definition.Text("description"), item.Definition.Text(instructionsText)), 300)
+	shown := item.Definition()
+	description, _ := plain.Cut(cmp.Or(shown.Text("description"), shown.Text(instructionsText)), 300)
 	listed := Listed{
 		Ref: Ref{conn.ID, d.fingerprint}, Connection: conn.Name, Source: conn.Source, Kind: d.kind, Name: d.name, Exposed: item.Exposed, Status: d.status,
-		Title: cmp.Or(item.Definition.Text("title"), item.Definition.Object("annotations").Text("title")), Description: description,
+		Title: cmp.Or(shown.Text("title"), shown.Object("annotations").Text("title")), Description: description,
 		ReadOnly: item.ReadOnly, Scope: caller.ScopeRead, Changed: d.changed, Hidden: strings.Fields(d.hidden), CanApprove: mayApprove(c, conn),
 	}
 	if d.kind == Tool {

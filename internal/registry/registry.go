@@ -77,7 +77,7 @@ func (s *Service) Lookup(conn *catalog.Connection, viewer string, kind Kind, nam
 // Instructions returns the server's instructions, if they are active.
 func (s *Service) Instructions(conn *catalog.Connection, viewer string) string {
 	for _, item := range s.Items(conn, viewer, Instructions) {
-		return item.Definition.Text(instructionsText)
+		return item.Definition().Text(instructionsText)
 	}
 	return ""
 }

@@ -65,7 +65,7 @@ func (w *world) offers(name, viewer, want string) {
 	w.t.Helper()
 	var got []string
 	for _, item := range w.r.Items(w.conn(name), viewer, registry.Tool) {
-		got = append(got, strings.TrimSuffix(item.Name+":"+item.Definition.Text("description"), ":"))
+		got = append(got, strings.TrimSuffix(item.Name+":"+item.Definition().Text("description"), ":"))
 	}
 	if strings.Join(got, " ") != want {
 		w.t.Errorf("%s offers %q, want %q", name, got, want)

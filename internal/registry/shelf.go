@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"github.com/legate/legate/internal/store"
 )
@@ -210,6 +211,7 @@ func (l *loader) readDefinitions(ctx context.Context, where *store.Where) (map[s
 	return definitions, store.Each(ctx, l.db, func(row store.Row) error {
 		d := new(definition)
 		err := row.Scan(&d.fingerprint, &d.kind, &d.name, &d.status, &d.changed, &d.hidden, (*[]byte)(&d.body))
+		d.kind, d.status = unique.Make(d.kind).Value(), unique.Make(d.status).Value()
 		definitions[d.fingerprint] = d
 		return err
 	}, `SELECT fingerprint, kind, name, status, previous <> '', hidden, body FROM definitions`+where.String(), where.Args...)

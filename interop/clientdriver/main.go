@@ -88,10 +88,10 @@ func (l *legate) play(ctx context.Context, s scenario) error {
 // arguments makes up what a tool requires.
 func arguments(tool *registry.Item, tools []*registry.Item) wire.Raw {
 	if tool.Name == "json_schema_echo" { // wants the other tool's schema, as the client holds it
-		return wire.Object{{Name: "schema", Value: tools[0].Definition.Get("inputSchema")}}.Raw()
+		return wire.Object{{Name: "schema", Value: tools[0].Definition().Get("inputSchema")}}.Raw()
 	}
 	samples := map[string]wire.Raw{"number": wire.Raw("3"), "string": wire.Quote("us-west1"), "boolean": wire.Raw("true")}
-	return fill(tool.Definition.Object("inputSchema"), func(property wire.Object) wire.Raw { return samples[property.Text("type")] })
+	return fill(tool.Definition().Object("inputSchema"), func(property wire.Object) wire.Raw { return samples[property.Text("type")] })
 }
 
 func fill(schema wire.Object, value func(property wire.Object) wire.Raw) wire.Raw {
