@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -50,7 +51,7 @@ const connections = 32
 
 // calls measures one caller's requests against the baseline's.
 func (b *bench) calls() error {
-	if err := b.smallCall(); err != nil {
+	if err := errors.Join(b.smallCall(), b.longList()); err != nil {
 		return err
 	}
 	g, err := b.newGateway("", "servers:\n"+b.declare("up", len(namedTools), "")+b.declare("many", 1000, "")+
@@ -61,6 +62,14 @@ func (b *bench) calls() error {
 	}
 	defer g.close()
 	if err := g.serve(); err != nil {
+		return err
+	}
+	// Grants on a hundred of the listed tools, which are for another role.
+	grant := []string{"grants", "deny", "--role", "member", "many"}
+	for i := range 100 {
+		grant = append(grant, toolName(i*7))
+	}
+	if _, err := g.command(grant...); err != nil {
 		return err
 	}
 	small, large, largeBase := b.baselineCalls("read", connections), g.calls("up__large", connections), b.baselineCalls("large", connections)
@@ -103,6 +112,32 @@ func (b *bench) smallCall() error {
 		memory("Memory, peak under that load", g.mebibytes(peakResident), 80)
 	}
 	return b.compare(comparison{"The same with 1,000 rules, against none", ruled, ruled.calls("up__read", connections), bare.calls("up__read", connections), cpuOf, 1.1})
+}
+
+// longList times what one server with 10,000 tools costs.
+func (b *bench) longList() error {
+	var g *gateway
+	fresh := func() (err error) {
+		if g != nil {
+			g.close()
+		}
+		g, err = b.newGateway("", "servers:\n"+b.declare("long", 10_000, "")+rules(100))
+		return err
+	}
+	if err := b.timed("Starting, and probing 10,000 new tools", 3, 2000, fresh, func() error { return g.serve() }); err != nil || g == nil {
+		return err
+	}
+	defer g.close()
+	return b.timed("A search of 10,000 tools on /mcp/compact", 101, 5, nil, g.search)
+}
+
+func (g *gateway) search() error {
+	reply, err := g.fetch("POST /mcp/compact", g.token,
+		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search_tools","arguments":{"query":"find a shipment"}}}`)
+	if err == nil && !strings.Contains(string(reply.Object("result").Get("structuredContent")), "shipment") {
+		err = fmt.Errorf("a wrong reply: %.300s", reply.Raw())
+	}
+	return err
 }
 
 func memory(name string, mebibytes, target float64) {

@@ -132,7 +132,7 @@ func (g *gateway) fetch(request, credential, body string) (wire.Object, error) {
 	} else if credential != "" {
 		req.Header.Set("Authorization", "Bearer "+credential)
 	}
-	reply, err := readReply(browser.Do(req)) //nolint:bodyclose // readReply closes it
+	reply, err := readReply(browser.Do(req))
 	object, _ := wire.ParseObject(reply)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", request, err)
@@ -153,7 +153,7 @@ func readReply(resp *http.Response, err error) ([]byte, error) {
 }
 
 func (g *gateway) internals(path string) ([]byte, error) {
-	return readReply(http.Get("http://" + g.metricsAddress + path)) //nolint:bodyclose // readReply closes it
+	return readReply(http.Get("http://" + g.metricsAddress + path))
 }
 
 var notInFileName = regexp.MustCompile(`\W+`)

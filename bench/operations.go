@@ -52,7 +52,6 @@ func (c *largeCase) timeOperations() error {
 	for _, path := range listPaths {
 		errs = append(errs, b.timed("GET "+path, 9, 50, nil, request("GET "+path, c.session, "")))
 	}
-	search := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search_tools","arguments":{"query":"find a shipment"}}}`
 	host, err := c.command("host", "create", "bench", "--agents", "helper", "--channel-types", "webchat")
 	command := func(args ...string) func() error {
 		return func() error {
@@ -62,7 +61,7 @@ func (c *largeCase) timeOperations() error {
 	}
 	return errors.Join(append(errs, err,
 		b.timed("tools/list of every tool", 9, 0, nil, request("POST /mcp", c.token, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)),
-		b.timed("A search of every tool on /mcp/compact", 21, 0, nil, request("POST /mcp/compact", c.token, search)),
+		b.timed("A search of every tool on /mcp/compact", 21, 0, nil, c.search),
 		b.timed("Opening a run", 21, 0, nil, request("POST /api/runs", host, `{"agent":"helper","channelType":"webchat","subject":{"id":"visitor"}}`)),
 		c.timeRefresh(), c.timeApproval(),
 		b.timed("legate token create", 3, 0, nil, command("token", "create", "--user", owner)),

@@ -92,7 +92,7 @@ func serveMCP(w http.ResponseWriter, r *http.Request) {
 		reply := answer(request, tools).Append(nil)
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
-		w.Write(reply) //nolint:gosec // JSON for the benchmark's own client
+		w.Write(reply)
 	}
 }
 

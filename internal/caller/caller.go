@@ -73,7 +73,7 @@ type Caller struct {
 	Role       Role
 	Email      string
 	Name       string
-	IdPSubject string
+	IdPSubject string //nolint:revive // an identity provider, not an ID
 
 	// TokenVersion is the person's at authentication. A credential that this caller
 	// makes must carry it, or it could outlive a "sign out everywhere" since then.
