@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
-	"net"
-	"net/http"
 	"regexp"
 	"time"
 )
@@ -35,40 +32,5 @@ func (b *bench) soak() error {
 		row(fmt.Sprintf("After %s and %d calls", b.soakFor/soakSamples*time.Duration(i+1), calls),
 			"%8.1f MiB, %s goroutines, %s descriptors", g.mebibytes(resident), found[1], found[2])
 	}
-	return nil
-}
-
-const idleStreams = 5000
-
-// streams holds many listening streams open.
-func (b *bench) streams() error {
-	g, err := b.plainGateway(rules(100))
-	if err != nil {
-		return err
-	}
-	defer g.close()
-	token := g.token
-	for i := range idleStreams {
-		if i%100 == 99 { // a caller may hold only so many
-			if token, err = g.command("token", "create", "--user", owner); err != nil {
-				return err
-			}
-		}
-		conn, err := net.Dial("tcp", g.listen)
-		if err != nil {
-			return err
-		}
-		defer conn.Close() //nolint:errcheck // nothing is left to read
-		fmt.Fprintf(conn, "GET /mcp HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nAccept: text/event-stream\r\nMcp-Protocol-Version: %s\r\n\r\n", g.listen, token, protocolVersion)
-		resp, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // closing it would wait for the stream's end
-		if err != nil {
-			return err
-		}
-		if resp.StatusCode != http.StatusOK {
-			return fmt.Errorf("stream %d: %s", i, resp.Status)
-		}
-	}
-	time.Sleep(time.Second)
-	memory("Memory with 5,000 idle streams", g.mebibytes(peakResident), 250)
 	return nil
 }
