@@ -83,21 +83,16 @@ const (
 
 var roles = []caller.Role{caller.Member, caller.Admin, caller.Owner}
 
-func (v *visit) grant(refs []registry.Ref, effect string) error {
-	grants := []registry.NewGrant{{Role: caller.Role(v.text("role"))}}
-	switch v.text("role") {
-	case oneAgent:
-		grants = []registry.NewGrant{{Agent: v.text("agent")}}
+func (v *visit) grant(refs []registry.Ref, effect string) (err error) {
+	switch role := v.text("role"); role {
 	case everyRole:
-		grants = each(roles, func(role caller.Role) registry.NewGrant { return registry.NewGrant{Role: role} })
+		_, err = v.Registry.GrantEveryRole(v.ctx, v.c, refs, effect)
+	case oneAgent:
+		_, err = v.Registry.Grant(v.ctx, v.c, registry.NewGrant{Tools: refs, Effect: effect, Agent: v.text("agent")})
+	default:
+		_, err = v.Registry.Grant(v.ctx, v.c, registry.NewGrant{Tools: refs, Effect: effect, Role: caller.Role(role)})
 	}
-	for _, grant := range grants {
-		grant.Tools, grant.Effect = refs, effect
-		if _, err := v.Registry.Grant(v.ctx, v.c, grant); err != nil {
-			return err
-		}
-	}
-	return v.done(nil, "The grant is made on "+ui.Count(len(refs), "tool")+".")
+	return v.done(err, "The grant is made on "+ui.Count(len(refs), "tool")+".")
 }
 
 func revokeGrant(v *visit) error {

@@ -149,6 +149,16 @@ func (s *Service) forGrants(c *caller.Caller, id string) (*catalog.Connection, e
 
 // Grant makes grants and returns them. One that exists already is returned as it is.
 func (s *Service) Grant(ctx context.Context, c *caller.Caller, in NewGrant) ([]Grant, error) {
+	return s.grant(ctx, c, in, in.Role)
+}
+
+// GrantEveryRole is Grant for all the roles at once, so that a failure leaves no tool granted to only some.
+func (s *Service) GrantEveryRole(ctx context.Context, c *caller.Caller, tools []Ref, effect string) ([]Grant, error) {
+	return s.grant(ctx, c, NewGrant{Tools: tools, Effect: effect, Role: caller.Member}, caller.Member, caller.Admin, caller.Owner)
+}
+
+// grant checks in, and makes it for each of roles. A grant to an agent has the one empty role.
+func (s *Service) grant(ctx context.Context, c *caller.Caller, in NewGrant, roles ...caller.Role) ([]Grant, error) {
 	selections, err := s.checkGrant(ctx, c, &in)
 	if err != nil {
 		return nil, err
@@ -157,17 +167,20 @@ func (s *Service) Grant(ctx context.Context, c *caller.Caller, in NewGrant) ([]G
 	for _, sel := range selections {
 		for chunk := range slices.Chunk(sel.definitions, chunkSize) {
 			err := s.db.Write(ctx, func(tx *store.Tx) error {
-				for _, d := range chunk {
-					g, err := s.storeGrant(ctx, tx, c, sel.conn, d, in)
-					if err != nil {
+				for _, in.Role = range roles {
+					for _, d := range chunk {
+						g, err := s.storeGrant(ctx, tx, c, sel.conn, d, in)
+						if err != nil {
+							return err
+						}
+						made = append(made, s.showGrant(sel.conn, g))
+					}
+					change := audit.Change{Action: "grant.create", Target: sel.conn.Name, Detail: in.Effect + " " + string(in.Role) + in.Agent + ": "}
+					if err := record(ctx, tx, c, change, chunk); err != nil {
 						return err
 					}
-					made = append(made, s.showGrant(sel.conn, g))
 				}
-				if err := tx.Changed(ctx, KindGrants, sel.conn.ID); err != nil {
-					return err
-				}
-				return record(ctx, tx, c, audit.Change{Action: "grant.create", Target: sel.conn.Name, Detail: in.Effect + " " + string(in.Role) + in.Agent + ": "}, chunk)
+				return tx.Changed(ctx, KindGrants, sel.conn.ID)
 			})
 			if err != nil {
 				return nil, err

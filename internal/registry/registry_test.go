@@ -281,6 +281,24 @@ func TestAnIDThatIsUsedAgainInheritsNoReview(t *testing.T) {
 	})
 }
 
+func TestGrantEveryRole(t *testing.T) {
+	each(t, func(t *testing.T, w *world) {
+		w.sync("first", "", tools("a"))
+		refs := w.refs("first", "a")
+		ct.Refused(w.r.GrantEveryRole(t.Context(), w.Member, refs, registry.Deny))(t, fault.Forbidden, "owner or admin")
+		if made := ct.Must(w.r.GrantEveryRole(t.Context(), w.Admin, refs, registry.Deny))(t); len(made) != 3 {
+			t.Errorf("made %v", made)
+		}
+		for _, role := range []caller.Role{caller.Member, caller.Admin, caller.Owner} {
+			c := *w.Member
+			c.Role = role
+			if ok, _ := w.r.Granted(w.conn("first"), w.r.Lookup(w.conn("first"), "", registry.Tool, "a", false), &c); ok {
+				t.Errorf("%s is not denied", role)
+			}
+		}
+	})
+}
+
 func TestGrants(t *testing.T) {
 	each(t, func(t *testing.T, w *world) {
 		ctx := t.Context()
