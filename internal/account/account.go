@@ -214,13 +214,10 @@ func (s *Service) Holders(conn *catalog.Connection) []string {
 	return people
 }
 
-// PageURL returns the page where people see their accounts.
-func (s *Service) PageURL() string { return s.publicURL + AccountsPath }
-
 // ConnectURL returns the page where people connect their own account to conn.
 // It grants nothing: whoever opens it signs in, and connects for themselves.
 func (s *Service) ConnectURL(conn *catalog.Connection) string {
-	return s.PageURL() + "/connect/" + conn.ID
+	return s.publicURL + AccountsPath + "/connect/" + conn.ID
 }
 
 // client returns the HTTP client for conn's OAuth. Only the origins that the

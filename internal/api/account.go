@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"net/url"
 
@@ -53,7 +52,7 @@ func (a *API) accountRoutes() {
 			return started, err
 		})
 	handleRaw(a, op{ID: "finishOAuth", Route: "GET " + account.CallbackPath, Tag: tag, Summary: "Where a provider sends the browser back",
-		Doc:    "It takes the session that began the flow or, if an API key did, the cookie that came with the authorization address, or any session or key of the same person. A refusal is plain text.",
+		Doc:    "It takes the session that began the flow or, if an API key did, the cookie that came with the authorization address, or any session or key of the same person. A refusal is a page.",
 		Status: http.StatusSeeOther, Access: public, AnyQuery: true}, a.finishOAuth)
 }
 
@@ -71,8 +70,7 @@ func (a *API) finishOAuth(w http.ResponseWriter, r *http.Request, _ *caller.Call
 		connected, err = a.Accounts.Callback(r.Context(), c, r.URL.Query())
 	}
 	if err != nil {
-		e := a.translate(r, err)
-		http.Error(w, fmt.Sprintf("The account was not connected: %s.\n\nYour accounts are at %s", e.Message, a.Accounts.PageURL()), e.status)
+		a.failConnecting(w, r, err)
 		return nil
 	}
 	http.Redirect(w, r, account.AccountsPath+"?connected="+url.QueryEscape(connected.Connection), http.StatusSeeOther)

@@ -30,7 +30,12 @@ type API struct {
 	mux         *http.ServeMux
 	huma        huma.API
 	crossOrigin *http.CrossOriginProtection
+
+	failConnecting ErrorPage
 }
+
+// ErrorPage shows an error to a person in a browser.
+type ErrorPage func(http.ResponseWriter, *http.Request, error)
 
 // The library keeps these settings in package variables.
 func init() {
@@ -39,9 +44,9 @@ func init() {
 	huma.DefaultArrayNullable = false
 }
 
-// New returns the handler for every path under /api/.
-func New(l *core.Legate) *API {
-	a := &API{Legate: l, mux: http.NewServeMux(), crossOrigin: http.NewCrossOriginProtection()}
+// New returns the handler for every path under /api/. failConnecting answers a refused OAuth callback.
+func New(l *core.Legate, failConnecting ErrorPage) *API {
+	a := &API{Legate: l, mux: http.NewServeMux(), crossOrigin: http.NewCrossOriginProtection(), failConnecting: failConnecting}
 	a.huma = humago.New(a.mux, document())
 	a.signInRoutes()
 	a.peopleRoutes()

@@ -46,7 +46,9 @@ func newEdge(t *testing.T) *edge {
 	check(err)
 	key, err := l.SignIn.CreateKey(t.Context(), op, owner.ID, signin.NewAPIKey{})
 	check(err)
-	return &edge{New(l), t, key.Key}
+	var a *API
+	a = New(l, func(w http.ResponseWriter, r *http.Request, err error) { a.fail(w, r, err) })
+	return &edge{a, t, key.Key}
 }
 
 // send makes a request such as "GET /api/people". header holds names and values in turn.

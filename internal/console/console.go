@@ -127,6 +127,14 @@ func (c *Console) Mount(mux *http.ServeMux) {
 // Fail shows an error as a page, for a handler outside the console that a browser visits.
 func (c *Console) Fail(w http.ResponseWriter, r *http.Request, err error) { c.visit(w, r).fail(err) }
 
+// FailConnecting is Fail for the address that a server's OAuth provider sends the browser back to.
+func (c *Console) FailConnecting(w http.ResponseWriter, r *http.Request, err error) {
+	v := c.visit(w, r)
+	v.explain(err)
+	const title = "The account was not connected"
+	_ = v.write(ui.Solo(title, failureView(title, v.problem, ui.Link{Label: "See your accounts", URL: account.AccountsPath}))) // it renders from memory
+}
+
 var errNoPage = fault.NotFound.Errorf("there is no such page")
 
 func (c *Console) visit(w http.ResponseWriter, r *http.Request) *visit {

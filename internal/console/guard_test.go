@@ -12,16 +12,19 @@ func TestRequestsAreGuarded(t *testing.T) {
 	t.Parallel()
 	l := legatetest.Start(t, legatetest.Users)
 	owner, member := person{l.SignIn(legatetest.Owner), t}, person{l.SignIn(legatetest.Member), t}
-	const people = "/admin/people"
+	const people, callback = "/admin/people", "/api/mcp/oauth/callback?state=absent&code=absent"
 	invitation := []string{"email", "new@example.com"}
 
-	for _, path := range []string{"/", "/signin", people, "/admin/absent"} {
+	for _, path := range []string{"/", "/signin", people, "/admin/absent", callback} {
 		h := owner.Get(path).Header
 		policy := h.Get("Content-Security-Policy")
 		if !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "unsafe") ||
 			h.Get("Referrer-Policy") != "no-referrer" || h.Get("Cache-Control") != "no-store" {
 			t.Errorf("%s has the headers %v", path, h)
 		}
+	}
+	if page := owner.Get(callback); page.Status != http.StatusBadRequest || !strings.Contains(page.Body, `href="/settings/accounts"`) {
+		t.Errorf("a failed callback gave %d: %s", page.Status, page.Body)
 	}
 	if page := l.Visitor().Post(people, form("invite", invitation...)); page.Location != "/signin?next=%2Fadmin%2Fpeople" {
 		t.Errorf("a stranger got %d, to %q", page.Status, page.Location)

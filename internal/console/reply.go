@@ -125,12 +125,17 @@ func (v *visit) refuse(err error) bool {
 	return ok
 }
 
-// fail answers with a page about an error. Only a fault's words are shown; any other error is logged.
-func (v *visit) fail(err error) {
+// explain has the page show an error. Only a fault's words are shown; any other error is logged.
+func (v *visit) explain(err error) {
 	if !v.refuse(err) {
 		v.logFailure(err)
 		v.status, v.problem = http.StatusInternalServerError, &ui.Problem{Message: "Legate could not do this: its log says why"}
 	}
+}
+
+// fail answers with a page about an error.
+func (v *visit) fail(err error) {
+	v.explain(err)
 	title := "That did not work"
 	switch v.status {
 	case http.StatusNotFound:
@@ -138,7 +143,7 @@ func (v *visit) fail(err error) {
 	case http.StatusForbidden:
 		title = "Not allowed"
 	}
-	_ = v.write(ui.Solo(title, failureView(title, v.problem))) // it renders from memory
+	_ = v.write(ui.Solo(title, failureView(title, v.problem, ui.Link{Label: "Go to the console", URL: "/"}))) // it renders from memory
 }
 
 func (v *visit) logFailure(err error) {

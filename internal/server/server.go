@@ -50,10 +50,10 @@ func New(l *core.Legate) *Server {
 	s.mux.Handle(verify.ContextKeysPath, l.Attest.Handler())
 	s.mux.Handle("/.well-known/legate/", l.Attest.Handler())
 	s.mux.HandleFunc("GET "+account.ClientMetadataPath, l.Accounts.ClientMetadata)
-	// Describing every operation takes megabytes, which a gateway run from its file alone never needs.
-	operations := sync.OnceValue(func() http.Handler { return api.New(l) })
-	s.mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) { operations().ServeHTTP(w, r) })
 	pages := console.New(l)
+	// Describing every operation takes megabytes, which a gateway run from its file alone never needs.
+	operations := sync.OnceValue(func() http.Handler { return api.New(l, pages.FailConnecting) })
+	s.mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) { operations().ServeHTTP(w, r) })
 	pages.Mount(s.mux)
 	provider := l.SignIn.OIDCHandler(pages.Fail)
 	s.mux.Handle(signin.ProviderPath, provider)
