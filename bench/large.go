@@ -73,7 +73,7 @@ func (b *bench) large() error {
 	return err
 }
 
-// compareCalls has every person call a tool of their own choice in turn.
+// compareCalls measures one busy person, and then every person calling a tool of their own in turn.
 func (c *largeCase) compareCalls() error {
 	empty, err := c.bench.plainGateway(rules(100))
 	if err != nil {
@@ -86,7 +86,8 @@ func (c *largeCase) compareCalls() error {
 		everyone.requests = append(everyone.requests, post(c.process, "/mcp", token, "tools/call", callOf(connection(i%c.connections)+"__"+tool)))
 	}
 	return c.bench.compare(
-		comparison{"A call in the large case, against an empty gateway", c.gateway, everyone, empty.calls("up__read", connections), cpuOf, 1.2},
+		comparison{"One person's call, against an empty gateway", c.gateway, c.calls("c7__read", connections), empty.calls("up__read", connections), cpuOf, 1.2},
+		comparison{"Everyone's calls in turn, against an empty gateway", c.gateway, everyone, empty.calls("up__read", connections), cpuOf, 1.2},
 		comparison{"The same, against the baseline", c.gateway, everyone, c.bench.baselineCalls("read", connections), cpuOf, 1.5},
 	)
 }
