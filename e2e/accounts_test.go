@@ -357,10 +357,13 @@ func TestAFlowBegunWithAKeyIsFinishedByTheClientThatBeganIt(t *testing.T) {
 	member, callback := begin(legatetest.Member)
 	other, theirs := begin(legatetest.Other)
 	l.Run("user", "disable", legatetest.Other)
-	for _, reply := range []legatetest.Reply{other.browse(l, callback, ""), other.browse(l, theirs, ""), member.browse(l, theirs, ""), member.browse(l, "GET /api/mcp/accounts", "")} {
-		if reply.Status != http.StatusUnauthorized || p.Count("/token") != 0 {
+	for _, reply := range []legatetest.Reply{other.browse(l, callback, ""), other.browse(l, theirs, ""), member.browse(l, theirs, "")} {
+		if reply.Status != http.StatusForbidden || p.Count("/token") != 0 {
 			t.Errorf("got %v", reply)
 		}
+	}
+	if reply := member.browse(l, "GET /api/mcp/accounts", ""); reply.Status != http.StatusUnauthorized {
+		t.Errorf("the flow's cookie opened the API: %v", reply)
 	}
 	member.finish(l, callback)
 	member.sees(l, "wiki__for_member wiki__whoami")

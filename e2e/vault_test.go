@@ -70,7 +70,7 @@ func scanForSecrets(t *testing.T, postgres string) {
 			}
 		}
 	}
-	see(owner.browse(l, owner.consent(l, "wiki"), ""), http.StatusBadGateway)
+	see(owner.browse(l, owner.consent(l, "wiki"), ""), http.StatusFailedDependency)
 	for _, path := range []string{"catalog", "instances", "accounts", "instances/desk/account", "instances/wiki/accounts", "instances/filed", "instances/down", "instances/refused", "instances/desk"} {
 		see(owner.browse(l, "GET /api/mcp/"+path, ""), http.StatusOK)
 	}
