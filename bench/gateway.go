@@ -163,6 +163,9 @@ func (b *bench) saveProfile(c comparison) error {
 	if b.profile == "" {
 		return nil
 	}
+	if err := os.MkdirAll(b.profile, 0o700); err != nil {
+		return err
+	}
 	var group errgroup.Group
 	group.Go(func() error {
 		_, err := c.load.run(5 * time.Second)

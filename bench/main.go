@@ -83,9 +83,8 @@ func (b *bench) run(parts []string) (err error) {
 		err = errors.Join(err, os.RemoveAll(b.dir))
 	}()
 	if b.legate == "" {
-		b.legate = filepath.Join(b.dir, "legate")
-		if out, err := exec.Command("go", "build", "-o", b.legate, "github.com/legate/legate/cmd/legate").CombinedOutput(); err != nil { //nolint:gosec // our own folder
-			return fmt.Errorf("build legate: %w\n%s", err, out)
+		if err := b.build(); err != nil {
+			return err
 		}
 	}
 	if b.upstream, err = b.startRole("upstream"); err != nil {
@@ -102,6 +101,17 @@ func (b *bench) run(parts []string) (err error) {
 		if err := part(); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
+	}
+	return nil
+}
+
+// build makes the binary without cgo, as a release is made.
+func (b *bench) build() error {
+	b.legate = filepath.Join(b.dir, "legate")
+	cmd := exec.Command("go", "build", "-o", b.legate, "github.com/legate/legate/cmd/legate") //nolint:gosec // our own folder
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build legate: %w\n%s", err, out)
 	}
 	return nil
 }
