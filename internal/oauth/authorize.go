@@ -2,7 +2,6 @@ package oauth
 
 import (
 	"cmp"
-	"html/template"
 	"net/http"
 	"net/url"
 
@@ -16,16 +15,14 @@ func (s *Server) authorize(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h.Set("Cache-Control", "no-store")
 	h.Set("Referrer-Policy", "no-referrer")
-	h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-	h.Set("X-Frame-Options", "DENY")
 	query, callback, err := s.callback(c)
 	if err != nil {
-		c.showProblem(err, nil)
+		s.refuse(c, err, nil)
 		return
 	}
 	page, err := s.start(c, query, callback)
 	if err != nil {
-		c.showProblem(err, callback)
+		s.refuse(c, err, callback)
 		return
 	}
 	http.Redirect(w, r, page, http.StatusFound)
@@ -65,35 +62,16 @@ func (s *Server) start(c *call, query url.Values, callback *pairing.Callback) (s
 	return s.deps.Pairings.StartBrowser(c.Context(), callback, query.Get("code_challenge"), ask)
 }
 
-var problemPage = template.Must(template.New("").Parse(`<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>This app cannot be paired · Legate</title>
-<h1>This app cannot be paired</h1>
-<p>Nothing was shared with it. Its request was refused with <code>{{.Code}}</code>: {{.Description}}.</p>
-{{with .Back}}<p>If you started this yourself and know the address, <a href="{{.}}">tell the app</a> at <code>{{$.Host}}</code>.</p>{{end}}
-</html>
-`))
+// RefusalPage shows a person why an app's request was refused. Unless callback
+// is nil, it offers them a link by which to tell the app.
+type RefusalPage func(w http.ResponseWriter, r *http.Request, status int, refusal *pairing.Error, callback *pairing.Callback)
 
-// showProblem reports an error to the client if the browser may go there unasked, and otherwise to the person.
-func (c *call) showProblem(err error, callback *pairing.Callback) {
+// refuse reports an error to the client if the browser may go there unasked, and otherwise to the person.
+func (s *Server) refuse(c *call, err error, callback *pairing.Callback) {
 	refusal, status := c.refusal(err)
-	page := struct {
-		*pairing.Error
-		Back template.URL
-		Host string
-	}{Error: refusal}
-	if callback != nil {
-		back := callback.Refusal(refusal)
-		if callback.Trusted {
-			http.Redirect(c.w, c.Request, back, http.StatusFound)
-			return
-		}
-		page.Back, page.Host = template.URL(back), callback.Host //nolint:gosec // a registered address: no scheme that runs script is accepted
+	if callback != nil && callback.Trusted {
+		http.Redirect(c.w, c.Request, callback.Refusal(refusal), http.StatusFound)
+		return
 	}
-	c.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	c.w.WriteHeader(status)
-	_ = problemPage.Execute(c.w, page) // only a browser that has gone makes it fail
+	s.deps.RefusalPage(c.w, c.Request, status, refusal, callback)
 }

@@ -82,7 +82,7 @@ func TestRedirectsMatchExactlyButForALoopbackPort(t *testing.T) {
 		"http://localhost:49152/other", "http://localhost:49152/callback?x=1", "https://localhost:49152/callback", "http://127.0.0.1:49152/callback",
 		"http://localhost.other.example/callback", "http://localhost:80@other.example/callback", "http://[::1]:9/cb?app=2", "cursor://anysphere.cursor-mcp:1/oauth/callback",
 	} {
-		if a := g.authorize(with(request(client), "redirect_uri", uri)); a.status != 400 || a.header.Get("Location") != "" || strings.Contains(a.body, "href") {
+		if a := g.authorize(with(request(client), "redirect_uri", uri)); a.status != 400 || a.header.Get("Location") != "" || strings.Contains(a.body, "error=") {
 			t.Errorf("%q: %d %s", uri, a.status, a.header.Get("Location"))
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/console"
 	"github.com/legate/legate/internal/oauth"
 	"github.com/legate/legate/internal/pairing"
 	pt "github.com/legate/legate/internal/pairing/pairingtest"
@@ -47,7 +48,7 @@ func start(t *testing.T, source, settings string) *gateway {
 	g.worlds = [2]*pt.World{g.World, g.Replica()}
 	var muxes [2]*http.ServeMux
 	for i, w := range g.worlds {
-		edge := oauth.New(oauth.Deps{Pairings: w.Pairings, Throttle: w.Throttle, Version: "1.2.3"})
+		edge := oauth.New(oauth.Deps{Pairings: w.Pairings, Throttle: w.Throttle, Version: "1.2.3", RefusalPage: console.RefuseApp})
 		edge.Configure(w.Config)
 		muxes[i] = http.NewServeMux()
 		edge.Mount(muxes[i])

@@ -42,6 +42,8 @@ type Deps struct {
 	Pairings *pairing.Service
 	Throttle *throttle.Service // says which address a request came from
 	Version  string            // Legate's own, for the server card
+
+	RefusalPage RefusalPage
 }
 
 // Server answers the OAuth and discovery paths. Call Configure before it serves.

@@ -38,7 +38,7 @@ type Server struct {
 // New wires the edges to a Legate whose file has been applied.
 func New(l *core.Legate) *Server {
 	s := &Server{id: store.NewID("srv"), legate: l, mux: http.NewServeMux()}
-	s.oauth = oauth.New(oauth.Deps{Pairings: l.Pairings, Throttle: l.Throttle, Version: l.Version})
+	s.oauth = oauth.New(oauth.Deps{Pairings: l.Pairings, Throttle: l.Throttle, Version: l.Version, RefusalPage: console.RefuseApp})
 	s.endpoint = endpoint.New(endpoint.Deps{
 		Gateway: l.Gateway, DB: l.DB, Vault: l.Vault, Version: l.Version,
 		Resource: s.oauth.Resource, Challenge: s.oauth.Challenge,
