@@ -3,6 +3,7 @@ package audit
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -126,6 +127,30 @@ func TestVerifyFindsTampering(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestVerifyFindsRowsOutsideEveryChain(t *testing.T) {
+	each(t, func(t *testing.T, _ *rig, source string) {
+		r, _ := history(t, source)
+		entries := []byte(r.batches(1)[1].Entries)
+		for id, want := range map[int64]string{
+			-1:                   "[a batch with the id -1 belongs to no chain]",
+			math.MinInt64:        "[a batch with the id -9223372036854775808 belongs to no chain]",
+			ledger.FirstBatch(3): "[chain 3 is missing]",
+			math.MaxInt64:        "[chain 8388607 is missing]",
+		} {
+			r.exec(`INSERT INTO audit_batches (id, hash, entries) VALUES ($1, $2, $2)`, id, entries)
+			equal(t, "problems", fmt.Sprint(r.verify(nil).Problems), want)
+			r.exec(`DELETE FROM audit_batches WHERE id = $1`, id)
+			r.intact()
+		}
+
+		first := ledger.Start(-1).Next(entries)
+		r.exec(`INSERT INTO audit_batches (id, hash, entries) VALUES ($1, $2, $3)`, first.ID, first.Hash, entries)
+		r.exec(`INSERT INTO audit_chains (number, signed, indexed_to, waiting, floor) VALUES (-1, $1, $1, '', '')`, first.ID-1)
+		problems := fmt.Sprint(r.verify(nil).Problems)
+		equal(t, problems, strings.Contains(problems, "chain -1 was not opened by Legate"), true)
+	})
 }
 
 func TestAnyFlippedBitIsFound(t *testing.T) {

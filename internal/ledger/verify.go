@@ -94,6 +94,10 @@ func (v *Verifier) run(ctx context.Context, exported *Checkpoint) error {
 	if err != nil {
 		return err
 	}
+	for len(chains) > 0 && chains[0].Number < AdminChain {
+		v.Problem("chain %d was not opened by Legate, which numbers chains from 0", chains[0].Number)
+		chains = chains[1:]
+	}
 	for _, ch := range chains {
 		bottom, sound := v.key.floorOf(ch)
 		if !sound {
@@ -127,10 +131,18 @@ func (v *Verifier) requireChains(n int64) {
 	}
 }
 
-// checkStrays finds batches beyond the last chain, which are left when only its row is removed.
+// checkStrays finds batches before the first chain, and beyond the last, which are left
+// when only its row is removed. requireChains has reported any gap between the two.
 func (v *Verifier) checkStrays(ctx context.Context) error {
+	lowest, err := store.Value[int64](v.ledger.db.QueryRowContext(ctx, `SELECT coalesce(min(id), 0) FROM audit_batches`))
+	if err != nil {
+		return err
+	}
+	if lowest < FirstBatch(AdminChain) {
+		v.Problem("a batch with the id %d belongs to no chain", lowest)
+	}
 	strays, err := store.All(ctx, v.ledger.db, store.Value[int64], `SELECT id FROM audit_batches
-		WHERE id >= (SELECT coalesce(max(number), -1) + 1 FROM audit_chains) * $1 ORDER BY id LIMIT 1`, FirstBatch(1))
+		WHERE id >= (SELECT coalesce(max(number), -1) + 1 FROM audit_chains WHERE number >= 0) * $1 ORDER BY id LIMIT 1`, FirstBatch(1))
 	for _, id := range strays {
 		v.Problem("chain %d is missing", ChainOf(id))
 	}
