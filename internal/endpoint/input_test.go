@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/gateway"
 	"github.com/legate/legate/internal/store/storetest"
 	"github.com/legate/legate/internal/wire"
@@ -185,4 +186,29 @@ func TestParkedCallsAreLimitedAndDrained(t *testing.T) {
 	done := make(chan bool)
 	go func() { r.Wait(t.Context()); close(done) }()
 	await(t, done)
+}
+
+func TestResponsesThatNobodyAskedForAreRefusedPastALimit(t *testing.T) {
+	storetest.EachSource(t, func(t *testing.T, source string) {
+		r := startOn(t, source, returns(`{}`))
+		cfg := &config.Config{PublicURL: r.url, Limits: config.DefaultLimits()}
+		cfg.Limits.RequestSize = 32 << 20
+		r.Configure(cfg)
+		large := `{"jsonrpc":"2.0","id":"unasked","result":{"a":"` + strings.Repeat("a", 16<<20) + `"}}`
+		if resp := r.post(t, large); resp.StatusCode != http.StatusAccepted {
+			t.Fatalf("the first got %d", resp.StatusCode)
+		}
+		const small = `{"jsonrpc":"2.0","id":"unasked","result":{}}`
+		for _, body := range []string{small, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`} {
+			resp := r.post(t, body)
+			if resp.want("16 MiB"); resp.StatusCode != http.StatusTooManyRequests {
+				t.Errorf("%s got %d", body, resp.StatusCode)
+			}
+		}
+		r.post(t, `{"jsonrpc":"2.0","id":1,"method":"resources/unsubscribe","params":{"uri":"file:///a"}}`).want("16 MiB")
+		if resp := r.post(t, small, "Authorization", "Bearer theirs"); resp.StatusCode != http.StatusAccepted {
+			t.Errorf("another client got %d", resp.StatusCode)
+		}
+		r.post(t, legacyCall).want(`"result"`)
+	})
 }

@@ -139,9 +139,9 @@ func (x *exchange) receive(m wire.Message) error {
 	cancelled := m.Params.Get("requestId")
 	switch {
 	case m.IsResponse() && len(m.ID) <= maxAddressedID:
-		return x.e.mail.Send(x.ctx, x.answerAddress(m.ID), m.Append(nil))
+		return x.e.mail.SendUnasked(x.ctx, x.answerAddress(m.ID), m.Append(nil))
 	case m.Method == "notifications/cancelled" && len(cancelled) <= maxAddressedID:
-		return x.e.mail.Send(x.ctx, x.callAddress(cancelled), nil)
+		return x.e.mail.SendUnasked(x.ctx, x.callAddress(cancelled), nil)
 	case m.Method == "notifications/roots/list_changed":
 		return x.e.sessions.ChangeRoots(x.ctx, x.session)
 	}

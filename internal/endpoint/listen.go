@@ -76,7 +76,7 @@ func (x *exchange) streamAddress() mailbox.Address {
 }
 
 func (x *exchange) tellStream(change, value string) error {
-	return x.e.mail.Send(x.ctx, x.streamAddress(), []byte(change+value))
+	return x.e.mail.SendUnasked(x.ctx, x.streamAddress(), []byte(change+value))
 }
 
 // get serves a legacy session's own stream.

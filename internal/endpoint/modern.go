@@ -1,10 +1,12 @@
 package endpoint
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/legate/legate/internal/gateway"
+	"github.com/legate/legate/internal/mailbox"
 	"github.com/legate/legate/internal/wire"
 )
 
@@ -61,11 +63,14 @@ func (x *exchange) callModern(r *gateway.Request) (wire.Object, error) {
 
 // accept answers a notification or a response.
 func (x *exchange) accept(err error) {
-	if err != nil {
+	switch {
+	case errors.Is(err, mailbox.ErrFull):
+		x.reply.finish(http.StatusTooManyRequests, wire.Message{Error: protocolError(err)})
+	case err != nil:
 		x.fail(nil, err)
-		return
+	default:
+		x.reply.w.WriteHeader(http.StatusAccepted)
 	}
-	x.reply.w.WriteHeader(http.StatusAccepted)
 }
 
 // modernClient reads the envelope, and holds the headers to what the body says.

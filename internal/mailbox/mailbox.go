@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/store"
 	"github.com/legate/legate/internal/vault"
 )
@@ -24,6 +25,10 @@ const (
 	pollInterval = 50 * time.Millisecond
 	letterLife   = 10 * time.Second
 	sealPurpose  = "letter"
+
+	// What one owner may have in the database before SendUnasked refuses.
+	maxLetters = 1024
+	maxBytes   = 16 << 20
 )
 
 // Address names one thing that waits. Owner is the id of a credential, so that
@@ -86,17 +91,49 @@ func (m *Mailbox) receiver(a Address) func([]byte) {
 }
 
 // Send delivers body at most once. A letter that nobody is waiting for is lost.
+// It is for the letters of a call in flight, which the limits on calls bound.
 func (m *Mailbox) Send(ctx context.Context, to Address, body []byte) error {
 	if deliver := m.receiver(to); deliver != nil {
 		deliver(body)
 		return nil
 	}
-	_, err := m.db.Append(ctx, false, `INSERT INTO letters (sender, seq, owner, topic, body, expires_at) VALUES ($1, $2, $3, $4, $5, $6)`,
-		m.id, m.seq.Add(1), to.Owner, to.Topic, m.vault.Seal(sealPurpose, to.binding(), body), time.Now().Add(letterLife).UnixMilli())
-	if err != nil {
-		return fmt.Errorf("send a letter to another replica: %w", err)
+	_, err := m.leave(ctx, to, body, `TRUE`)
+	return err
+}
+
+// SendUnasked is Send for a letter that a client can cause at will. It is
+// refused while the owner's letters in the database are at their limit.
+func (m *Mailbox) SendUnasked(ctx context.Context, to Address, body []byte) error {
+	if deliver := m.receiver(to); deliver != nil {
+		deliver(body)
+		return nil
 	}
-	return nil
+	if _, err := m.db.Append(ctx, false, `DELETE FROM letters WHERE owner = $1 AND expires_at <= $2`, to.Owner, time.Now().UnixMilli()); err != nil {
+		return fmt.Errorf("remove old letters: %w", err)
+	}
+	left, err := m.leave(ctx, to, body, hasRoom)
+	if err == nil && !left {
+		return ErrFull
+	}
+	return err
+}
+
+// ErrFull refuses a letter of an owner who has too many waiting.
+var ErrFull = fault.TooMany.Errorf("this client has reached the limit of %d messages, or %d MiB, that no call was waiting for; retry in %v",
+	maxLetters, maxBytes>>20, letterLife)
+
+// hasRoom does not count the new letter, so that no answer is too large for an empty box.
+var hasRoom = fmt.Sprintf(`(SELECT count(*) < %d AND coalesce(sum(size), 0) < %d FROM letters WHERE owner = $3)`, maxLetters, maxBytes)
+
+// leave stores a letter if a condition holds, in which $3 is its owner.
+func (m *Mailbox) leave(ctx context.Context, to Address, body []byte, condition string) (bool, error) {
+	stored, err := m.db.Append(ctx, false, `INSERT INTO letters (sender, seq, owner, topic, size, expires_at, body)
+		SELECT $1, $2, $3, $4, $5, $6, $7 WHERE `+condition,
+		m.id, m.seq.Add(1), to.Owner, to.Topic, len(body), time.Now().Add(letterLife).UnixMilli(), m.vault.Seal(sealPurpose, to.binding(), body))
+	if err != nil {
+		return false, fmt.Errorf("send a letter to another replica: %w", err)
+	}
+	return stored == 1, nil
 }
 
 // Run collects the letters that other replicas leave, until ctx ends.

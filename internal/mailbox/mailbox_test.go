@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -77,5 +78,46 @@ func TestAReaddressedLetterIsNotDelivered(t *testing.T) {
 		_, err := there.db.Append(t.Context(), false, `UPDATE letters SET owner = 'victim'`)
 		must(t, err)
 		must(t, here.collect(t.Context()))
+	})
+}
+
+func TestAnOwnersUnaskedLettersAreBounded(t *testing.T) {
+	storetest.EachSource(t, func(t *testing.T, source string) {
+		ctx, here, there := t.Context(), replica(t, source), replica(t, source)
+		many, large := Address{"many", "nobody"}, Address{"large", "nobody"}
+		for range maxLetters - 1 {
+			must(t, here.Send(ctx, many, nil))
+		}
+		must(t, here.Send(ctx, large, make([]byte, maxBytes-1)))
+		expireAt := func(at time.Time) {
+			_, err := here.db.Append(ctx, false, `UPDATE letters SET expires_at = $1`, at.UnixMilli())
+			must(t, err)
+		}
+		expireAt(time.Now().Add(time.Hour))
+		for _, to := range []Address{many, large} {
+			must(t, here.SendUnasked(ctx, to, []byte("the last")))
+			if err := there.SendUnasked(ctx, to, nil); !errors.Is(err, ErrFull) {
+				t.Errorf("%s past the limit: %v", to.Owner, err)
+			}
+		}
+		if n := len(stored(t, here)); n != maxLetters+2 {
+			t.Errorf("%d letters are stored", n)
+		}
+
+		must(t, there.SendUnasked(ctx, Address{"another", "nobody"}, nil))
+		must(t, there.Send(ctx, Address{"many", "a call's result"}, nil))
+		delivered, waiting := false, Address{"many", "answer"}
+		there.Open(waiting, func([]byte) { delivered = true })
+		must(t, there.SendUnasked(ctx, waiting, nil))
+		if !delivered {
+			t.Error("a full box kept a letter from a call on the same replica")
+		}
+
+		expireAt(time.Now())
+		must(t, there.SendUnasked(ctx, many, nil))
+		must(t, there.SendUnasked(ctx, large, nil))
+		if n := len(stored(t, here)); n != 3 {
+			t.Errorf("%d letters are stored once the old ones have expired", n)
+		}
 	})
 }

@@ -31,6 +31,8 @@ const (
 
 	// MaxSubscriptions is how many resources one client can follow.
 	MaxSubscriptions = 256
+	// maxSettings is how many settings all the sessions of one credential keep.
+	maxSettings = 2048
 )
 
 // Session is what one handshake established. A client that sends no session id
@@ -64,10 +66,17 @@ func (st *Store) Open(owner, sealed string) (Session, bool) {
 	return Session{owner, string(id), string(version), capabilities}, ok
 }
 
+// set stores a setting, and forgets its owner's oldest beyond maxSettings. Clients abandon
+// sessions without a word, so refusing the newest would lock one out for a month.
 func (st *Store) set(ctx context.Context, s Session, name, value string) error {
+	ctx = context.WithoutCancel(ctx) // or a client could hang up between storing and making room
 	_, err := st.db.Append(ctx, false, `INSERT INTO session_settings (owner, session, name, value, expires_at) VALUES ($1, $2, $3, $4, $5)
 		ON CONFLICT (owner, session, name) DO UPDATE SET value = $4, expires_at = $5`,
 		s.Owner, s.ID, name, value, time.Now().Add(settingLife).UnixMilli())
+	if err == nil {
+		_, err = st.db.Append(ctx, false, `DELETE FROM session_settings WHERE owner = $1 AND (session, name) IN
+			(SELECT session, name FROM session_settings WHERE owner = $1 ORDER BY expires_at DESC LIMIT $2 OFFSET $2)`, s.Owner, maxSettings)
+	}
 	if err != nil {
 		return fmt.Errorf("store a session's setting: %w", err)
 	}

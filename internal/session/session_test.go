@@ -69,3 +69,28 @@ func TestSettingsBelongToOneSession(t *testing.T) {
 		check(mine, "")
 	})
 }
+
+func TestACredentialKeepsOnlyItsNewestSettings(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		ctx, st := t.Context(), New(db, vaulttest.Open(t, db))
+		another, oldest, newest := Session{Owner: "b", ID: "0"}, Session{Owner: "a", ID: "0"}, Session{Owner: "a", ID: "last"}
+		must(t, st.SetLogLevel(ctx, another, "info"))
+		must(t, st.SetLogLevel(ctx, oldest, "info"))
+		time.Sleep(2 * time.Millisecond)
+		for i := range maxSettings {
+			must(t, st.ChangeRoots(ctx, Session{Owner: "a", ID: fmt.Sprint(i + 1)}))
+		}
+		must(t, st.SetLogLevel(ctx, newest, "info"))
+		if n, err := store.Value[int](db.QueryRowContext(ctx, `SELECT count(*) FROM session_settings WHERE owner = 'a'`)); n != maxSettings || err != nil {
+			t.Errorf("%d settings are stored: %v", n, err)
+		}
+		for _, want := range []struct {
+			Session
+			level string
+		}{{another, "info"}, {oldest, ""}, {newest, "info"}} {
+			if level, err := st.LogLevel(ctx, want.Session); level != want.level || err != nil {
+				t.Errorf("got %q, %v, want %+v", level, err, want)
+			}
+		}
+	})
+}
