@@ -441,3 +441,32 @@ func TestApprovalByURLElicitationAndACallThatAsksForInput(t *testing.T) {
 		expectCalls(t, d.up, before+4) // two calls of two rounds
 	})
 }
+
+func TestWhatOneRequesterHasPendingIsBoundedInBytes(t *testing.T) {
+	t.Parallel()
+	onBothDatabases(t, func(t *testing.T, database string) {
+		d := openDesk(t, database+deskRule+"limits: {pending_approval_size: 10KiB}\n", "")
+		filled := func(with string, size int) string {
+			return `{"a":"` + strings.Repeat(with, size-len(`{"a":""}`)) + `"}`
+		}
+		refused := func(args, status, retry string) {
+			t.Helper()
+			reply := d.agent.Call("erp__write", args)
+			if d.is(reply, status); !strings.Contains(reply.Body, "10 KiB") || !strings.Contains(reply.Body, "limits.pending_approval_size") ||
+				(string(reply.Refusal().Get("retry")) == "true") != (retry == "retry") {
+				t.Errorf("want %s: %v", retry, reply)
+			}
+		}
+		refused(filled("a", 10<<10+1), "too_large_for_approval", "no retry")
+		first := d.ask("erp__write", filled("a", 5<<10))
+		d.ask("erp__write", filled("b", 5<<10))
+		refused(`{}`, "too_many_approvals", "retry")
+		if again := d.ask("erp__write", filled("a", 5<<10)); again != first || len(d.list(d.key, "")) != 2 {
+			t.Errorf("a repeat got %s, and the requests are %v", again, d.list(d.key, ""))
+		}
+		d.is(d.Client(d.Token(lt.Member)).Call("erp__write", `{}`), "awaiting_approval")
+		d.resolve(d.key, first, "reject", http.StatusOK)
+		d.ask("erp__write", `{}`)
+		expectCalls(t, d.up, 0)
+	})
+}

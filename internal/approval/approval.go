@@ -40,9 +40,8 @@ func Statuses() []Status {
 }
 
 const (
-	replayFor  = 5 * time.Minute     // how long after its end a request still answers repeats
-	keepFor    = 30 * 24 * time.Hour // how long after its expiry a request and its result are kept
-	maxPending = 100                 // for one pairing or run
+	replayFor = 5 * time.Minute     // how long after its end a request still answers repeats
+	keepFor   = 30 * 24 * time.Hour // how long after its expiry a request and its result are kept
 )
 
 // Request is one suspended call. It holds no arguments.
@@ -166,6 +165,7 @@ type Service struct {
 	now       func() time.Time
 
 	publicURL atomic.Pointer[string]
+	maxSize   atomic.Int64                  // of one requester's pending arguments together
 	moved     atomic.Pointer[chan struct{}] // closed when this process has changed a request
 }
 
@@ -175,7 +175,7 @@ func New(deps Deps) *Service {
 	if s.now == nil {
 		s.now = time.Now
 	}
-	s.publicURL.Store(new(""))
+	s.Configure(&config.Config{Limits: config.DefaultLimits()})
 	s.moved.Store(new(make(chan struct{})))
 	s.directory.OnDisable(func(ctx context.Context, tx *store.Tx, person string) error {
 		return s.withdrawAll(ctx, tx, "person", person, "the person it was asked for has been disabled")
@@ -183,8 +183,11 @@ func New(deps Deps) *Service {
 	return s
 }
 
-// Configure takes the address that links to requests start with.
-func (s *Service) Configure(cfg *config.Config) { s.publicURL.Store(&cfg.PublicURL) }
+// Configure takes the address that links to requests start with, and the limits.
+func (s *Service) Configure(cfg *config.Config) {
+	s.publicURL.Store(&cfg.PublicURL)
+	s.maxSize.Store(int64(cfg.Limits.PendingApprovalSize))
+}
 
 // OnDrop withdraws the requests for a connection that is removed or moved. It suits catalog's OnDrop.
 func (s *Service) OnDrop(ctx context.Context, tx *store.Tx, connID string) error {

@@ -169,14 +169,9 @@ func (s *Service) open(ctx context.Context, tx *store.Tx, r, earlier *Request, a
 			return nil, err
 		}
 	}
-	var waiting int
-	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM approvals WHERE requester = $1 AND status = 'pending' AND expires_at > $2`,
-		r.Requester.ID, r.CreatedAt.UnixMilli()).Scan(&waiting)
+	err := s.checkRoom(ctx, tx, r, config.Size(len(arguments)))
 	if err != nil {
 		return nil, err
-	}
-	if waiting >= maxPending {
-		return nil, fault.TooMany.Errorf("this agent already has %d requests waiting for approval, which is the limit", maxPending)
 	}
 	if r.shown, err = s.vault.Put(ctx, tx, sealedShown, r.ID, shown); err != nil {
 		return nil, err
@@ -185,10 +180,10 @@ func (s *Service) open(ctx context.Context, tx *store.Tx, r, earlier *Request, a
 		return nil, err
 	}
 	_, err = tx.Exec(ctx, `INSERT INTO approvals
-		(id, org, requester, person, connection, binding, latest, status, created_at, expires_at, ended_at, facts, shown, arguments, result)
-		VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8, $9, 0, $10, $11, $12, '')`,
+		(id, org, requester, person, connection, binding, latest, status, created_at, expires_at, ended_at, facts, shown, arguments, result, size)
+		VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8, $9, 0, $10, $11, $12, '', $13)`,
 		r.ID, r.org, r.Requester.ID, r.person, r.ConnectionID, r.binding, string(r.Status), store.Time(&r.CreatedAt), store.Time(&r.ExpiresAt),
-		store.JSON(&r.Facts), string(r.shown), string(r.arguments))
+		store.JSON(&r.Facts), string(r.shown), string(r.arguments), len(arguments))
 	if err != nil {
 		return nil, err
 	}

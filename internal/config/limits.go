@@ -18,6 +18,7 @@ type Limits struct {
 	UpstreamSilence     time.Duration `yaml:"upstream_silence"`
 	CallsPerCaller      int           `yaml:"calls_per_caller"`
 	CallsPerConnection  int           `yaml:"calls_per_connection"`
+	PendingApprovalSize Size          `yaml:"pending_approval_size"` // of one requester's arguments together
 	Streams             int           `yaml:"open_streams"`
 	ProbeInterval       time.Duration `yaml:"probe_interval"`
 	ProbeTimeout        time.Duration `yaml:"probe_timeout"`
@@ -37,6 +38,7 @@ func DefaultLimits() Limits {
 		UpstreamSilence:     5 * time.Minute,
 		CallsPerCaller:      128,
 		CallsPerConnection:  1024,
+		PendingApprovalSize: 32 << 20,
 		Streams:             20_000,
 		ProbeInterval:       10 * time.Minute,
 		ProbeTimeout:        30 * time.Second,
@@ -68,6 +70,7 @@ func (c *Config) checkLimits() {
 	within(c, "limits.upstream_silence", l.UpstreamSilence, 10*time.Millisecond, 24*time.Hour)
 	within(c, "limits.calls_per_caller", l.CallsPerCaller, 1, 1_000_000)
 	within(c, "limits.calls_per_connection", l.CallsPerConnection, 1, 1_000_000)
+	within(c, "limits.pending_approval_size", l.PendingApprovalSize, 1<<10, 1<<40)
 	within(c, "limits.open_streams", l.Streams, 1, 10_000_000)
 	within(c, "limits.probe_interval", l.ProbeInterval, 100*time.Millisecond, 30*24*time.Hour)
 	within(c, "limits.probe_timeout", l.ProbeTimeout, 100*time.Millisecond, time.Hour)

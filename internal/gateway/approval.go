@@ -102,6 +102,12 @@ func (g *Gateway) requestOf(ctx context.Context, c *call, ask *approval.Call) (r
 	} else {
 		r, err = g.Approvals.Ask(ctx, ask)
 	}
+	if large, ok := errors.AsType[*approval.TooLargeError](err); ok {
+		return nil, &refusal{
+			status: "too_large_for_approval",
+			words:  fmt.Sprintf("This call needs approval, but %v. Retrying will not help; send less.", large),
+		}
+	}
 	if errors.Is(err, fault.TooMany) {
 		return nil, &refusal{
 			status: "too_many_approvals", retry: true,

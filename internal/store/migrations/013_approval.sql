@@ -10,6 +10,7 @@ CREATE TABLE approvals (
     created_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL,
     ended_at   BIGINT NOT NULL, -- while running, when the call counts as interrupted unless renewed
+    size       BIGINT NOT NULL, -- of the arguments, in bytes
     facts      TEXT   NOT NULL, -- JSON without arguments
     -- References into the vault.
     shown      TEXT   NOT NULL,
