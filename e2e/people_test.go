@@ -211,3 +211,43 @@ func TestMoreOrganizations(t *testing.T) {
 	answersWith(t, http.StatusCreated, "/signin/link?token=", create(legatetest.Owner))
 	answersWith(t, http.StatusConflict, "taken", create(legatetest.Owner))
 }
+
+func TestAnOwnerRenamesTheirOrganizationAndReachesNoOther(t *testing.T) {
+	t.Parallel()
+	onBothDatabases(t, func(t *testing.T, database string) {
+		file := database + legatetest.Users + "\norganizations:\n  - {name: west, users: [{email: owner@west.example, role: owner}]}\n"
+		l := legatetest.Start(t, file)
+		l.Run("org", "create", "east")
+		l.Run("user", "add", "owner@east.example", "--role", "owner", "--org", "east")
+		east := l.Key("owner@east.example")
+		rename := func(key, name string) legatetest.Reply {
+			return l.API(key, "PATCH /api/organization", `{"name": "`+name+`"}`)
+		}
+		sees := func(key, name, handle string) {
+			t.Helper()
+			orgs := legatetest.Decode[store.List[directory.Org]](t, l.MustAPI(key, "GET /api/organizations", "").Raw()).Items
+			if len(orgs) != 1 || orgs[0].Name != name || orgs[0].Handle != handle {
+				t.Errorf("got %+v, want only %s with the handle %s", orgs, name, handle)
+			}
+		}
+		answersWith(t, http.StatusForbidden, "owner", rename(l.Key(legatetest.Admin), "ours"))
+		answersWith(t, http.StatusConflict, "configuration file", rename(l.Key("owner@west.example"), "ours"))
+		answersWith(t, http.StatusBadRequest, "name", rename(east, " "))
+		answersWith(t, http.StatusBadRequest, "", l.API(east, "PATCH /api/organization", `{"handle": "north"}`))
+
+		// Another's name is not refused, which would reveal it, and a name that the file comes to declare wins nothing.
+		answersWith(t, http.StatusOK, "", rename(east, "west"))
+		answersWith(t, http.StatusOK, "", rename(east, "North"))
+		l.Stop()
+		l.Rewrite(file + "  - {name: north, users: [{email: owner@north.example, role: owner}]}\n")
+		l.Serve()
+		sees(east, "North", "east")
+		sees(l.Key("owner@north.example"), "north", "north")
+		sees(l.Key(legatetest.Owner), "default", "default")
+		answersWith(t, http.StatusNotFound, "", l.API(east, "GET /api/people/owner@north.example", ""))
+
+		l.Fails("taken", "org", "set", "east", "--name", "North")
+		l.Run("org", "set", "east", "--name", "South")
+		sees(east, "South", "south")
+	})
+}

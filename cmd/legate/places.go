@@ -146,8 +146,8 @@ func (c *orgListCmd) Run(e *env) error {
 	}
 	return printPages(e, c.output, func(page store.Page) (store.List[*directory.Org], error) {
 		return l.Directory.Orgs(op, page)
-	}, "NAME\tPAIRING\tSTATE\tID", func(o *directory.Org) []string {
-		return []string{o.Name, strconv.FormatBool(o.PairingEnabled), stateCell(o.Declared, o.Disabled), o.ID}
+	}, "HANDLE\tPAIRING\tSTATE\tID\tNAME", func(o *directory.Org) []string {
+		return []string{o.Handle, strconv.FormatBool(o.PairingEnabled), stateCell(o.Declared, o.Disabled), o.ID, o.Name}
 	})
 }
 
@@ -163,7 +163,7 @@ func (c *orgCreateCmd) Run(e *env) error {
 
 type orgSetCmd struct {
 	nameArg
-	Name     *string `help:"The new name."`
+	Name     *string `help:"The new name, which becomes its handle too."`
 	Pairing  *bool   `negatable:"" help:"Whether its people may pair new outside agents."`
 	Disabled *bool   `negatable:"enabled" help:"Stop all of its people, or let them back."`
 }

@@ -22,10 +22,16 @@ func (a *API) placeRoutes() {
 		func(_ context.Context, c *caller.Caller, _ *struct{}) (*directory.Org, error) {
 			return a.Directory.Org(c.Org), nil
 		})
-	handle(a, op{ID: "updateOrganization", Route: "PATCH /api/organization", Tag: placesTag, Summary: "Switch pairing on or off"},
+	handle(a, op{ID: "updateOrganization", Route: "PATCH /api/organization", Tag: placesTag, Summary: "Rename your organization, or switch its pairing"},
 		func(ctx context.Context, c *caller.Caller, in *withBody[directory.OrgChange]) (*directory.Org, error) {
 			return a.Directory.UpdateOrg(ctx, c, in.Body)
 		})
+	handle(a, op{
+		ID: "listOrganizations", Route: "GET /api/organizations", Tag: placesTag,
+		Summary: "List the organizations that you can see", Doc: "That is your own. Only the operator's command lists the others.",
+	}, func(_ context.Context, c *caller.Caller, in *struct{ Paging }) (store.List[*directory.Org], error) {
+		return a.Directory.Orgs(c, in.page())
+	})
 	handle(a, op{
 		ID: "createOrganization", Route: "POST /api/organizations", Tag: placesTag, Status: http.StatusCreated,
 		Summary: "Create an organization and invite its first owner", Doc: "It takes an owner of the default organization, who gets no role in the new one.",

@@ -88,10 +88,10 @@ func updateAgent(ctx context.Context, tx *store.Tx, c *caller.Caller, old, a *Ag
 		return record(ctx, tx, c, "agent.remove", a.ID, a.Name)
 	}
 	var d diff
-	d.add("name", old.Name, a.Name)
-	d.add("description", old.Description, a.Description)
-	d.add("declared", old.Declared, a.Declared)
-	d.add("active", old.Active, a.Active)
+	note(&d, "name", old.Name, a.Name)
+	note(&d, "description", old.Description, a.Description)
+	note(&d, "declared", old.Declared, a.Declared)
+	note(&d, "active", old.Active, a.Active)
 	return record(ctx, tx, c, "agent.update", a.ID, d.about(a.Name))
 }
 

@@ -36,7 +36,7 @@ func (s *Service) Apply(ctx context.Context, tx *store.Tx, cfg *config.Config) e
 		switch {
 		case old.Default:
 			err = s.applyOrg(ctx, tx, cfg, old, "", cfg.Directory)
-		case old.Declared && !declared[Fold(old.Name)]:
+		case old.Declared && !declared[old.Handle]:
 			o := *old
 			o.Declared, o.Disabled = false, true
 			if err = updateOrg(ctx, tx, caller.Operator(o.ID), old, &o); err == nil {
@@ -65,7 +65,7 @@ func declareOrg(ctx context.Context, tx *store.Tx, orgs []*Org, name string, dec
 		return nil, errTwice(name)
 	}
 	declared[Fold(name)] = true
-	i := slices.IndexFunc(orgs, func(o *Org) bool { return Fold(o.Name) == Fold(name) })
+	i := slices.IndexFunc(orgs, func(o *Org) bool { return o.Handle == Fold(name) })
 	if i < 0 {
 		return createOrg(ctx, tx, caller.Operator(""), &Org{Name: name, Declared: true})
 	}

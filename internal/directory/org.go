@@ -18,6 +18,7 @@ const defaultName = "default"
 type Org struct {
 	ID             string `json:"id"`
 	Name           string `json:"name"`
+	Handle         string `json:"handle" doc:"What the file and the command line call it. Only the operator changes this."`
 	DefaultProject string `json:"defaultProject"`
 	PairingEnabled bool   `json:"pairingEnabled" doc:"Whether people may pair new outside agents."`
 	Default        bool   `json:"default" doc:"Whether this is the organization meant when none is named."`
@@ -27,7 +28,7 @@ type Org struct {
 
 // OrgChange holds the fields of an organization to change.
 type OrgChange struct {
-	Name           *string `json:"-"` // only the operator may
+	Name           *string `json:"name,omitempty" doc:"Takes an owner. The handle stays as it is."`
 	PairingEnabled *bool   `json:"pairingEnabled,omitempty"`
 	Disabled       *bool   `json:"-"` // only the operator may
 }
@@ -35,8 +36,8 @@ type OrgChange struct {
 func loadOrgs(ctx context.Context, q store.Querier, where *store.Where) ([]*Org, error) {
 	return store.All(ctx, q, func(row store.Row) (*Org, error) {
 		o := &Org{}
-		return o, row.Scan(&o.ID, &o.Name, &o.DefaultProject, &o.PairingEnabled, &o.Default, &o.Declared, &o.Disabled)
-	}, `SELECT id, name, default_project, pairing_enabled, is_default, declared, disabled FROM organizations t`+where.String(), where.Args...)
+		return o, row.Scan(&o.ID, &o.Name, &o.Handle, &o.DefaultProject, &o.PairingEnabled, &o.Default, &o.Declared, &o.Disabled)
+	}, `SELECT id, name, name_key, default_project, pairing_enabled, is_default, declared, disabled FROM organizations t`+where.String(), where.Args...)
 }
 
 func findDefaultOrg(ctx context.Context, q store.Querier) (*Org, error) {
@@ -62,7 +63,7 @@ func ensureDefaultOrg(ctx context.Context, db *store.DB) (string, error) {
 
 // insertOrg stores a new organization with its default project.
 func insertOrg(ctx context.Context, tx *store.Tx, o *Org) error {
-	o.ID, o.DefaultProject, o.PairingEnabled = store.NewID("org"), store.NewID("prj"), true
+	o.ID, o.Handle, o.DefaultProject, o.PairingEnabled = store.NewID("org"), Fold(o.Name), store.NewID("prj"), true
 	if err := saveOrg(ctx, tx, o); err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func saveOrg(ctx context.Context, tx *store.Tx, o *Org) (err error) {
 	if o.Name, err = cleanName(o.Name); err != nil {
 		return err
 	}
-	same, err := loadOrgs(ctx, tx, named(o.Name).And("t.id <> ?", o.ID))
+	same, err := loadOrgs(ctx, tx, named(o.Handle).And("t.id <> ?", o.ID))
 	if err != nil {
 		return err
 	}
@@ -83,7 +84,7 @@ func saveOrg(ctx context.Context, tx *store.Tx, o *Org) (err error) {
 	_, err = tx.Exec(ctx, `INSERT INTO organizations (id, name, name_key, is_default, default_project, pairing_enabled, declared, disabled)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 		ON CONFLICT (id) DO UPDATE SET name = $2, name_key = $3, pairing_enabled = $6, declared = $7, disabled = $8`,
-		o.ID, o.Name, Fold(o.Name), o.Default, o.DefaultProject, o.PairingEnabled, o.Declared, o.Disabled)
+		o.ID, o.Name, o.Handle, o.Default, o.DefaultProject, o.PairingEnabled, o.Declared, o.Disabled)
 	if err != nil {
 		return fmt.Errorf("save organization: %w", err)
 	}
@@ -104,17 +105,18 @@ func updateOrg(ctx context.Context, tx *store.Tx, c *caller.Caller, old, o *Org)
 		}
 	}
 	var d diff
-	d.add("name", old.Name, o.Name)
-	d.add("pairing", old.PairingEnabled, o.PairingEnabled)
-	d.add("declared", old.Declared, o.Declared)
-	d.add("disabled", old.Disabled, o.Disabled)
+	note(&d, "name", old.Name, o.Name)
+	note(&d, "handle", old.Handle, o.Handle)
+	note(&d, "pairing", old.PairingEnabled, o.PairingEnabled)
+	note(&d, "declared", old.Declared, o.Declared)
+	note(&d, "disabled", old.Disabled, o.Disabled)
 	return record(ctx, tx, c, "organization.update", o.ID, d.about(o.Name))
 }
 
 // diff words a change for the audit log.
 type diff []string
 
-func (d *diff) add(field string, old, now any) {
+func note[T comparable](d *diff, field string, old, now T) {
 	if old != now {
 		*d = append(*d, fmt.Sprintf("%s %#v to %#v", field, old, now))
 	}
@@ -133,7 +135,7 @@ func (s *Service) DefaultOrg() string { return s.defaultOrg }
 // Org returns the organization with this id, or nil.
 func (s *Service) Org(id string) *Org { return s.orgs.Get(id) }
 
-// FindOrg returns an organization by name or id, and the default one for "".
+// FindOrg returns an organization by handle or id, and the default one for "".
 func (s *Service) FindOrg(ctx context.Context, q store.Querier, nameOrID string) (*Org, error) {
 	if nameOrID == "" {
 		return findDefaultOrg(ctx, q)
@@ -149,7 +151,7 @@ func (s *Service) Orgs(c *caller.Caller, page store.Page) (store.List[*Org], err
 			visible = append(visible, o)
 		}
 	}
-	return store.Slice(page, visible, func(o *Org) string { return Fold(o.Name) })
+	return store.Slice(page, visible, func(o *Org) string { return o.Handle })
 }
 
 // CreateOrg adds an organization, which the operator and the default organization's owners may do.
@@ -183,7 +185,11 @@ func createOrg(ctx context.Context, tx *store.Tx, c *caller.Caller, o *Org) (*Or
 
 // UpdateOrg changes the caller's organization.
 func (s *Service) UpdateOrg(ctx context.Context, c *caller.Caller, change OrgChange) (*Org, error) {
-	if err := c.RequireAdmin("change the organization"); err != nil {
+	err := c.RequireAdmin("change the organization")
+	if err == nil && change.Name != nil {
+		err = RequireOwner(c, "rename the organization")
+	}
+	if err != nil {
 		return nil, err
 	}
 	return write(ctx, s.db, func(tx *store.Tx) (*Org, error) {
@@ -195,11 +201,14 @@ func (s *Service) UpdateOrg(ctx context.Context, c *caller.Caller, change OrgCha
 		set(&o.Name, change.Name)
 		set(&o.PairingEnabled, change.PairingEnabled)
 		set(&o.Disabled, change.Disabled)
+		if change.Name != nil && c.IsOperator() {
+			// An owner who chose a handle could take what the file gives another organization, or learn of one.
+			o.Handle = Fold(o.Name)
+		}
 		switch {
-		case o.Name == old.Name && o.Disabled == old.Disabled:
-		case !c.IsOperator():
-			// The file refers to organizations by name, and a refusal would reveal the others' names.
-			return nil, fault.Forbidden.Errorf("only the operator can rename or disable an organization")
+		case o.Disabled != old.Disabled && !c.IsOperator():
+			return nil, fault.Forbidden.Errorf("only the operator can disable an organization")
+		case o.Name == old.Name && o.Handle == old.Handle && o.Disabled == old.Disabled:
 		case o.Declared:
 			return nil, errDeclared("the organization")
 		case o.Default && o.Disabled:

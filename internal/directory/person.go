@@ -181,12 +181,12 @@ func updatePerson(ctx context.Context, tx *store.Tx, c *caller.Caller, action st
 		return err
 	}
 	var d diff
-	d.add("email", old.Email, p.Email)
-	d.add("name", old.Name, p.Name)
-	d.add("role", old.Role, p.Role)
-	d.add("status", old.Status, p.Status)
-	d.add("declared", old.Declared, p.Declared)
-	d.add("provider subject", old.IdPSubject, p.IdPSubject)
+	note(&d, "email", old.Email, p.Email)
+	note(&d, "name", old.Name, p.Name)
+	note(&d, "role", old.Role, p.Role)
+	note(&d, "status", old.Status, p.Status)
+	note(&d, "declared", old.Declared, p.Declared)
+	note(&d, "provider subject", old.IdPSubject, p.IdPSubject)
 	if len(d) == 0 && old.flags == p.flags && old.TokenVersion == p.TokenVersion {
 		return nil
 	}

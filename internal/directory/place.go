@@ -136,10 +136,10 @@ func updatePlace(ctx context.Context, tx *store.Tx, c *caller.Caller, old, p *Pl
 		return record(ctx, tx, c, string(p.Level)+".remove", p.ID, p.Name)
 	}
 	var d diff
-	d.add("name", old.Name, p.Name)
-	d.add("parent", old.Parent, p.Parent)
-	d.add("declared", old.Declared, p.Declared)
-	d.add("disabled", old.Disabled, p.Disabled)
+	note(&d, "name", old.Name, p.Name)
+	note(&d, "parent", old.Parent, p.Parent)
+	note(&d, "declared", old.Declared, p.Declared)
+	note(&d, "disabled", old.Disabled, p.Disabled)
 	return record(ctx, tx, c, string(p.Level)+".update", p.ID, d.about(p.Name))
 }
 

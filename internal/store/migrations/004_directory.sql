@@ -5,7 +5,7 @@
 CREATE TABLE organizations (
     id              TEXT    PRIMARY KEY,
     name            TEXT    NOT NULL,
-    name_key        TEXT    NOT NULL UNIQUE,
+    name_key        TEXT    NOT NULL UNIQUE, -- its handle: the name as the operator knows it, which an owner's renaming leaves
     is_default      BOOLEAN NOT NULL,
     default_project TEXT    NOT NULL,
     pairing_enabled BOOLEAN NOT NULL,
