@@ -173,24 +173,25 @@ func TestWhatChangesDuringTheExchangeCounts(t *testing.T) {
 }
 
 func TestUnsafeMetadataIsRefused(t *testing.T) {
-	set := func(key string, value any) func(map[string]any) {
-		return func(document map[string]any) { document[key] = value }
-	}
+	type (
+		metadata = providertest.Metadata
+		resource = providertest.Resource
+	)
 	p, file := withOAuth(t, providertest.Options{}, discovered)
 	r := start(t, storetest.SQLite(t), file)
 	for _, try := range []struct {
 		options providertest.Options
 		want    string
 	}{
-		{providertest.Options{Metadata: set("code_challenge_methods_supported", nil)}, "PKCE"},
-		{providertest.Options{Metadata: set("code_challenge_methods_supported", []string{"plain"})}, "PKCE"},
-		{providertest.Options{Metadata: set("issuer", "https://other.example")}, "another issuer"},
-		{providertest.Options{Metadata: set("authorization_endpoint", "javascript:alert(1)")}, "must be HTTPS"},
-		{providertest.Options{Metadata: set("token_endpoint", "http://provider.example/token")}, "must be HTTPS"},
-		{providertest.Options{Metadata: set("padding", strings.Repeat("a", 1<<20))}, "larger than 1 MiB"},
-		{providertest.Options{Resource: set("resource", "https://other.example/mcp")}, "another resource"},
-		{providertest.Options{Resource: set("resource", strings.TrimSuffix(r.conn().URL, "p"))}, "another resource"},
-		{providertest.Options{Resource: set("authorization_servers", nil)}, "names no authorization server"},
+		{providertest.Options{Metadata: func(d *metadata) { d.ChallengeMethods = nil }}, "PKCE"},
+		{providertest.Options{Metadata: func(d *metadata) { d.ChallengeMethods = []string{"plain"} }}, "PKCE"},
+		{providertest.Options{Metadata: func(d *metadata) { d.Issuer = "https://other.example" }}, "another issuer"},
+		{providertest.Options{Metadata: func(d *metadata) { d.Authorization = "javascript:alert(1)" }}, "must be HTTPS"},
+		{providertest.Options{Metadata: func(d *metadata) { d.Token = "http://provider.example/token" }}, "must be HTTPS"},
+		{providertest.Options{Metadata: func(d *metadata) { d.Documentation = strings.Repeat("a", 1<<20) }}, "larger than 1 MiB"},
+		{providertest.Options{Resource: func(d *resource) { d.Resource = "https://other.example/mcp" }}, "another resource"},
+		{providertest.Options{Resource: func(d *resource) { d.Resource = strings.TrimSuffix(r.conn().URL, "p") }}, "another resource"},
+		{providertest.Options{Resource: func(d *resource) { d.AuthorizationServers = nil }}, "names no authorization server"},
 		{providertest.Options{NoRegistration: true}, "with the callback http://127.0.0.1:8740" + account.CallbackPath},
 	} {
 		p.Set(func(o *providertest.Options) { *o = try.options })
@@ -228,7 +229,7 @@ func TestAClientIsKeptToItsIssuer(t *testing.T) {
 		second, r := providertest.New(t, providertest.Options{}), start(t, storetest.SQLite(t), file)
 		r.connect(r.member)
 		first.Set(func(o *providertest.Options) {
-			o.Resource = func(document map[string]any) { document["authorization_servers"] = []string{second.URL} }
+			o.Resource = func(d *providertest.Resource) { d.AuthorizationServers = []string{second.URL} }
 		})
 		if auth == namedClient {
 			refused(t, only(r.Start(t.Context(), r.other, "crm")), "another authorization server")

@@ -119,7 +119,10 @@ func (e *Entry) check(limits config.Limits) error {
 	e.HeaderNames = slices.Sorted(maps.Keys(e.secrets.Headers))
 	e.Name = cmp.Or(e.Name, Slug(cmp.Or(e.Title, siteName(e.URL)), limits))
 	e.Title = cmp.Or(strings.TrimSpace(e.Title), e.Name)
-	encoded, err := json.Marshal([]any{e.Definition, e.secrets})
+	encoded, err := json.Marshal(struct {
+		Open   Definition
+		Sealed secrets
+	}{e.Definition, e.secrets})
 	switch {
 	case err != nil || len(encoded) > maxDefinition:
 		return fault.Invalid.Errorf("a server's definition must be valid UTF-8 and at most %d KiB", maxDefinition>>10)

@@ -26,7 +26,7 @@ const (
 )
 
 // publish makes a handler of a document that any program or web page may read. A nil document is a 404.
-func (s *Server) publish(contentType, cacheControl string, document func(*call) any) http.HandlerFunc {
+func publish[T any](s *Server, contentType, cacheControl string, document func(*call) *T) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Access-Control-Allow-Origin", "*")
@@ -70,13 +70,13 @@ type DeviceEndpoints struct {
 	Token         string `json:"token_endpoint"`
 }
 
-func (s *Server) resourceMetadata(c *call) any {
+func (s *Server) resourceMetadata(c *call) *ResourceMetadata {
 	path := cmp.Or(strings.TrimPrefix(c.URL.Path, ResourceMetadataPath), mcpPath)
 	if !mcpPaths.MatchString(path) {
 		return nil
 	}
 	issuer := c.site.cfg.PublicURL
-	return ResourceMetadata{
+	return &ResourceMetadata{
 		ProtectedResourceMetadata: oauthex.ProtectedResourceMetadata{
 			Resource:               c.site.originOf(c.Request).url + path,
 			ResourceName:           "Legate",
@@ -108,9 +108,9 @@ type serverMetadata struct {
 	IssuerInResponses     bool     `json:"authorization_response_iss_parameter_supported"`
 }
 
-func (s *Server) serverMetadata(c *call) any {
+func (s *Server) serverMetadata(c *call) *serverMetadata {
 	cfg := c.site.cfg
-	m := serverMetadata{
+	m := &serverMetadata{
 		Issuer:                cfg.PublicURL,
 		Authorization:         cfg.PublicURL + authorizePath,
 		Token:                 cfg.PublicURL + tokenPath,
@@ -132,18 +132,21 @@ func (s *Server) serverMetadata(c *call) any {
 	return m
 }
 
-func (s *Server) catalog(c *call) any {
-	type entry struct {
-		Identifier  string `json:"identifier"`
-		DisplayName string `json:"displayName"`
-		Type        string `json:"type"`
-		URL         string `json:"url"`
-	}
+type aiCatalog struct {
+	SpecVersion string         `json:"specVersion"`
+	Entries     []catalogEntry `json:"entries"`
+}
+
+type catalogEntry struct {
+	Identifier  string `json:"identifier"`
+	DisplayName string `json:"displayName"`
+	Type        string `json:"type"`
+	URL         string `json:"url"`
+}
+
+func (s *Server) catalog(c *call) *aiCatalog {
 	o := c.site.originOf(c.Request)
-	return struct {
-		SpecVersion string  `json:"specVersion"`
-		Entries     []entry `json:"entries"`
-	}{"1.0", []entry{{"urn:air:" + strings.Join(o.labels(), ".") + ":mcp:legate", "Legate", cardType, o.url + cardPath}}}
+	return &aiCatalog{"1.0", []catalogEntry{{"urn:air:" + strings.Join(o.labels(), ".") + ":mcp:legate", "Legate", cardType, o.url + cardPath}}}
 }
 
 // labels splits the origin's host name, or its address, into what a card's name may hold.
@@ -152,23 +155,26 @@ func (o *origin) labels() []string {
 	return strings.FieldsFunc(name, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' })
 }
 
-func (s *Server) card(c *call) any {
-	type remote struct {
-		Type     string   `json:"type"`
-		URL      string   `json:"url"`
-		Versions []string `json:"supportedProtocolVersions"`
-	}
+type serverCard struct {
+	Schema      string   `json:"$schema"`
+	Name        string   `json:"name"`
+	Title       string   `json:"title"`
+	Version     string   `json:"version"`
+	Description string   `json:"description"`
+	Remotes     []remote `json:"remotes"`
+}
+
+type remote struct {
+	Type     string   `json:"type"`
+	URL      string   `json:"url"`
+	Versions []string `json:"supportedProtocolVersions"`
+}
+
+func (s *Server) card(c *call) *serverCard {
 	o := c.site.originOf(c.Request)
 	labels := o.labels()
 	slices.Reverse(labels)
-	return struct {
-		Schema      string   `json:"$schema"`
-		Name        string   `json:"name"`
-		Title       string   `json:"title"`
-		Version     string   `json:"version"`
-		Description string   `json:"description"`
-		Remotes     []remote `json:"remotes"`
-	}{
+	return &serverCard{
 		Schema:      "https://static.modelcontextprotocol.io/schemas/v1/server-card.schema.json",
 		Name:        strings.Join(labels, ".") + "/legate",
 		Title:       "Legate",

@@ -67,11 +67,11 @@ func (s *Server) Mount(mux *http.ServeMux) {
 	mux.Handle(deviceTokenPath, s.post(continuing, s.deviceToken))
 	mux.Handle(revokePath, s.post(continuing, s.revoke))
 
-	mux.Handle(ResourceMetadataPath, s.publish(jsonType, briefly, s.resourceMetadata))
-	mux.Handle(ResourceMetadataPath+"/", s.publish(jsonType, briefly, s.resourceMetadata))
-	mux.Handle(serverMetadataPath, s.publish(jsonType, briefly, s.serverMetadata))
-	mux.Handle(catalogPath, s.publish(catalogType, anHour, s.catalog))
-	mux.Handle(cardPath, s.publish(cardType, anHour, s.card))
+	mux.Handle(ResourceMetadataPath, publish(s, jsonType, briefly, s.resourceMetadata))
+	mux.Handle(ResourceMetadataPath+"/", publish(s, jsonType, briefly, s.resourceMetadata))
+	mux.Handle(serverMetadataPath, publish(s, jsonType, briefly, s.serverMetadata))
+	mux.Handle(catalogPath, publish(s, catalogType, anHour, s.catalog))
+	mux.Handle(cardPath, publish(s, cardType, anHour, s.card))
 }
 
 // call is one request to the edge.

@@ -36,9 +36,9 @@ type Options struct {
 	Scopes         []string // what a protected server's challenge asks for
 	Down           bool     // the token endpoint answers 503, echoing the request
 
-	Metadata func(map[string]any) // edits the authorization server's metadata
-	Resource func(map[string]any) // edits a protected server's metadata
-	OnToken  func()               // runs before each token request is looked at
+	Metadata func(*Metadata) // edits the authorization server's metadata
+	Resource func(*Resource) // edits a protected server's metadata
+	OnToken  func()          // runs before each token request is looked at
 }
 
 // Grant is what a code or token stands for.
@@ -141,7 +141,7 @@ func (s *Server) Protect(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		origin, options := "http://"+r.Host, s.settings()
 		if r.URL.Path == path {
-			publish(w, map[string]any{"resource": origin + "/mcp", "authorization_servers": []string{s.URL}}, options.Resource)
+			publish(w, Resource{Resource: origin + "/mcp", AuthorizationServers: []string{s.URL}}, options.Resource)
 		} else if g, ok := s.Holder(r.Header); ok && g.Resource == origin+"/mcp" {
 			next.ServeHTTP(w, r)
 		} else {
@@ -167,9 +167,9 @@ func Consent(t testing.TB, authorizationURL, user string) *url.URL {
 	return back
 }
 
-func publish(w http.ResponseWriter, document map[string]any, edit func(map[string]any)) {
+func publish[T Metadata | Resource | registration](w http.ResponseWriter, document T, edit func(*T)) {
 	if edit != nil {
-		edit(document)
+		edit(&document)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(document)
@@ -181,13 +181,12 @@ func (s *Server) newSecret(kind string) string {
 }
 
 func (s *Server) metadata(w http.ResponseWriter, _ *http.Request) {
-	document := map[string]any{
-		"issuer": s.URL, "authorization_endpoint": s.URL + "/authorize", "token_endpoint": s.URL + "/token", "revocation_endpoint": s.URL + "/revoke",
-		"code_challenge_methods_supported": []string{"S256"}, "authorization_response_iss_parameter_supported": true,
-		"client_id_metadata_document_supported": s.options.Documents,
+	document := Metadata{
+		Issuer: s.URL, Authorization: s.URL + "/authorize", Token: s.URL + "/token", Revocation: s.URL + "/revoke",
+		ChallengeMethods: []string{"S256"}, IssuerInResponses: true, Documents: s.options.Documents,
 	}
 	if !s.options.NoRegistration {
-		document["registration_endpoint"] = s.URL + "/register"
+		document.Registration = s.URL + "/register"
 	}
 	publish(w, document, s.options.Metadata)
 }
@@ -195,7 +194,7 @@ func (s *Server) metadata(w http.ResponseWriter, _ *http.Request) {
 func (s *Server) register(w http.ResponseWriter, _ *http.Request) {
 	id := "client-" + rand.Text()
 	s.clients[id] = s.newSecret("registered")
-	publish(w, map[string]any{"client_id": id, "client_secret": s.clients[id], "client_secret_expires_at": 0}, nil)
+	publish(w, registration{ID: id, Secret: s.clients[id]}, nil)
 }
 
 func (s *Server) known(id string) bool {
@@ -246,10 +245,10 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 	}
 	access := s.newSecret("access")
 	s.access[access] = g
-	reply := map[string]any{"access_token": access, "token_type": "bearer", "scope": strings.Join(g.Scopes, " "), "expires_in": s.options.ExpiresIn}
+	reply := tokens{Access: access, Type: "bearer", Scope: strings.Join(g.Scopes, " "), ExpiresIn: s.options.ExpiresIn}
 	if kind == "authorization_code" && !s.options.NoRefresh || kind == "refresh_token" && !s.options.KeepRefresh {
 		refresh := s.newSecret("refresh")
-		s.refresh[refresh], reply["refresh_token"] = g, refresh
+		s.refresh[refresh], reply.Refresh = g, refresh
 	}
 	s.reply(w, http.StatusOK, reply)
 }
@@ -276,22 +275,18 @@ func (s *Server) redeem(client string, form url.Values) (g Grant) {
 
 // refuse echoes the request, as careless providers do.
 func (s *Server) refuse(w http.ResponseWriter, r *http.Request, status int, code string) {
-	s.reply(w, status, map[string]any{"error": code, "error_description": fmt.Sprint(r.PostForm, r.Header)})
+	s.reply(w, status, failure{code, fmt.Sprint(r.PostForm, r.Header)})
 }
 
-func (s *Server) reply(w http.ResponseWriter, status int, fields map[string]any) {
+func (s *Server) reply(w http.ResponseWriter, status int, body tokenReply) {
 	if !s.options.FormReplies {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(fields)
+		_ = json.NewEncoder(w).Encode(body)
 		return
 	}
-	form := url.Values{}
-	for name, value := range fields {
-		form.Set(name, fmt.Sprint(value))
-	}
 	w.Header().Set("Content-Type", "application/x-www-form-urlencoded")
-	fmt.Fprint(w, form.Encode())
+	fmt.Fprint(w, body.form().Encode())
 }
 
 func (s *Server) revoke(w http.ResponseWriter, r *http.Request) {
