@@ -135,6 +135,42 @@ func TestAnApprovedCallDoesNotRunAgainAfterARestore(t *testing.T) {
 	})
 }
 
+func TestOneCommandEndsTheCredentialsThatARestoreBringsBack(t *testing.T) {
+	t.Parallel()
+	const organizations = "organizations: [{name: west, users: [{email: owner@west.example, role: owner}]}]\n"
+	d, file := openDesk(t, organizations, ""), filepath.Join(t.TempDir(), "backup")
+	host := strings.TrimSpace(d.Run("host", "create", "app", "--agents", "bot", "--channel-types", "cron"))
+	const newRun = `{"agent":"bot","channelType":"cron"}`
+	tokens := []string{d.agent.Token, d.Token("owner@west.example"), d.MustAPI(host, "POST /api/runs", newRun).Text("token")}
+	d.Run("backup", file)
+	onBothDatabases(t, func(t *testing.T, database string) {
+		l := lt.New(t, d.file(database+organizations, ""), append([]string{"LEGATE_KEY_FILE=" + filepath.Join(d.Data, "vault.keys")}, d.Env...)...)
+		_, advice, _ := strings.Cut(l.Run("restore", file), "run: legate ")
+		command, _, _ := strings.Cut(advice, "\n")
+		l.Serve()
+		expect := func(refused bool) {
+			t.Helper()
+			replies := []lt.Reply{l.API(d.key, "GET /api/people/me", ""), l.API(host, "POST /api/runs", newRun)}
+			for _, token := range tokens {
+				replies = append(replies, l.Client(token).Call("legate_whoami", "{}"))
+			}
+			for i, reply := range replies {
+				if (reply.Status == http.StatusUnauthorized) != refused {
+					t.Errorf("credential %d, refused %v: %v", i, refused, reply)
+				}
+			}
+		}
+		l.Fails("--yes", "revoke-all")
+		expect(false)
+		if said := l.Run(strings.Fields(command)...); !strings.Contains(said, "legate host key app") || strings.Contains(said, "lgh1_") {
+			t.Errorf("it said: %s", said)
+		}
+		expect(true)
+		l.Client(l.Token(lt.Member)).MustCall("erp__echo", "{}")
+		l.MustAPI(strings.TrimSpace(l.Run("host", "key", "app")), "POST /api/runs", newRun)
+	})
+}
+
 func expectPrivate(t *testing.T, paths ...string) {
 	t.Helper()
 	for _, path := range paths {

@@ -73,7 +73,9 @@ func (c *restoreCmd) Run(e *env) error {
 		return err
 	}
 	e.printf("Approval requests that were open in the backup are closed, since their calls may have run.")
-	e.printf("Whatever was revoked after the backup was made is valid again: repeat those revocations before you serve.")
+	e.printf("Warning: every token, key and session that was revoked after the backup was made works again.")
+	e.printf("To end them all before you serve, run: legate revoke-all --yes")
+	e.printf("Then repeat what else has changed since: people disabled or demoted, passwords, grants, rules and rotated signing keys.")
 	return nil
 }
 

@@ -60,15 +60,23 @@ func printList[T any](e *env, out output, items []T, header string, row func(T) 
 
 // printPages is printList for every page of a list.
 func printPages[T any](e *env, out output, list func(store.Page) (store.List[T], error), header string, row func(T) []string) error {
+	items, err := allPages(list)
+	if err != nil {
+		return err
+	}
+	return printList(e, out, items, header, row)
+}
+
+func allPages[T any](list func(store.Page) (store.List[T], error)) ([]T, error) {
 	var items []T
 	for page := (store.Page{Limit: store.MaxPageSize}); ; {
 		part, err := list(page)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		items = append(items, part.Items...)
 		if page.Cursor = part.Next; part.Next == "" {
-			return printList(e, out, items, header, row)
+			return items, nil
 		}
 	}
 }
