@@ -396,3 +396,22 @@ func TestANewServerIsWaitedForAndAStalledOneIsNot(t *testing.T) {
 	}
 	l.Stop()
 }
+
+func TestPrintedLinksFollowTheListenVariable(t *testing.T) {
+	t.Parallel()
+	address := legatetest.FreeAddress(t)
+	l := legatetest.New(t, legatetest.Users, "LEGATE_LISTEN="+address, "API_PUBLIC_URL=")
+	for _, args := range [][]string{{"init"}, {"user", "link", legatetest.Member}} {
+		if said := l.Run(args...); !strings.Contains(said, "http://"+address+"/signin/link") {
+			t.Errorf("%s said: %s", args, said)
+		}
+	}
+}
+
+func TestCheckSaysWhyACommandMayBeSilent(t *testing.T) {
+	t.Parallel()
+	l := legatetest.New(t, "limits: {probe_timeout: 200ms}\nservers: {slow: {command: sleep, args: ['60']}}\n")
+	if said, _, err := l.Try("check"); err == nil || !strings.Contains(said, "proxy and CA variables under env") {
+		t.Errorf("%v: %s", err, said)
+	}
+}

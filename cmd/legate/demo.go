@@ -73,11 +73,11 @@ func (e *env) startDemo(file string) (*core.Legate, error) {
 	if err := errors.Join(os.MkdirAll(e.Data, 0o700), os.WriteFile(e.Config, []byte(file), 0o600)); err != nil {
 		return nil, err
 	}
-	opts, err := e.options(config.Options{})
+	cfg, err := config.Load(e.Config, config.Options{})
 	if err != nil {
 		return nil, err
 	}
-	return e.start(opts)
+	return e.start(e.optionsFor(cfg))
 }
 
 func (e *env) showDemo(ctx context.Context, l *core.Legate) error {

@@ -53,6 +53,10 @@ func (e *env) configFile() string {
 
 // options reads the file. Only warnings are logged, unless a command changes that.
 func (e *env) options(read config.Options) (core.Options, error) {
+	if !read.Offline {
+		// Every command needs it: the links that they print may follow from the address.
+		read.Listen = cmp.Or(read.Listen, os.Getenv("LEGATE_LISTEN"))
+	}
 	cfg, err := config.Load(e.configFile(), read)
 	return e.optionsFor(cfg), err
 }

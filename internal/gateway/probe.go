@@ -164,7 +164,11 @@ func (g *Gateway) remember(l *link, health Health, info upstream.Info) {
 
 func (g *Gateway) probeCause(conn *catalog.Connection, err error) (words, stderr string) {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Sprintf("it did not answer within %s (limits.probe_timeout)", g.limits().ProbeTimeout), ""
+		words = fmt.Sprintf("it did not answer within %s (limits.probe_timeout)", g.limits().ProbeTimeout)
+		if conn.Command != "" {
+			words += "; if its command downloads it, that may need longer, or proxy and CA variables under env, since it inherits none"
+		}
+		return words, ""
 	}
 	if e, ok := errors.AsType[*wire.Error](err); ok {
 		// A server's own words may repeat the credential that it was sent.

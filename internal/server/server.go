@@ -162,7 +162,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 
 func (s *Server) drain(ctx context.Context, web *http.Server) error {
 	limit := s.legate.Config().Limits.Drain
-	s.legate.Log.Info("draining calls", "limit", limit)
+	s.legate.Log.Info("draining calls", "limit", limit.String())
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := web.Shutdown(ctx)
