@@ -267,3 +267,22 @@ func TestAPersonsFirstListingIsTriedAgain(t *testing.T) {
 		t.Errorf("only %d lists failed", lists.Load()-1)
 	}
 }
+
+func TestARefusedCredentialIsNotWorthARetry(t *testing.T) {
+	t.Parallel()
+	status := map[string]int{"echo": http.StatusUnauthorized, "write": http.StatusForbidden}
+	up := mcptest.Start(t, mcptest.Options{Intercept: func(w http.ResponseWriter, r mcptest.Request) bool {
+		if r.Method == "tools/call" {
+			w.WriteHeader(status[r.Params.Text("name")])
+		}
+		return r.Method == "tools/call"
+	}})
+	l := legatetest.Start(t, legatetest.Servers(legatetest.Declare("up", up)))
+	client := l.Client(l.Token(legatetest.Member))
+	for tool := range status {
+		if reply := client.Call("up__"+tool, "{}"); string(reply.Refusal().Get("retry")) != "false" || !strings.Contains(reply.Text(), "a retry will not help") {
+			t.Errorf("%s: got %v", tool, reply)
+		}
+	}
+	expectCalls(t, up, len(status))
+}

@@ -67,6 +67,8 @@ func scanForSecrets(t *testing.T, postgres string) {
 		for _, tool := range []string{"filed__echo", "own__echo", "wiki__whoami", "mine__whoami", "robot__whoami"} {
 			if reply := see(l.Client(owner.token).Call(tool, ""), http.StatusOK); reply.OK() != (!down || strings.HasSuffix(tool, "echo")) {
 				t.Errorf("%s: %v", tool, reply)
+			} else if !reply.OK() && string(reply.Refusal().Get("retry")) != "true" {
+				t.Errorf("%s: a provider's outage passed for a refusal: %v", tool, reply)
 			}
 		}
 	}

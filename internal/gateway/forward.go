@@ -10,6 +10,7 @@ import (
 	"github.com/legate/legate/internal/account"
 	"github.com/legate/legate/internal/caller"
 	"github.com/legate/legate/internal/catalog"
+	"github.com/legate/legate/internal/config"
 	"github.com/legate/legate/internal/fault"
 	"github.com/legate/legate/internal/upstream"
 	"github.com/legate/legate/internal/wire"
@@ -83,19 +84,33 @@ func (g *Gateway) answerFailure(ctx context.Context, c *call, err error) (wire.O
 	if connect, ok := errors.AsType[*account.ConnectError](err); ok {
 		return mustConnect(c.conn, connect.Message, connect.URL).answer(c)
 	}
-	if failure, ok := errors.AsType[*upstream.Failure](err); ok && failure.Status == http.StatusUnauthorized && c.conn.Personal() {
+	status := refusedWith(c.conn, err)
+	if status == http.StatusUnauthorized && c.conn.Personal() {
 		return mustConnect(c.conn, c.conn.Name+" no longer accepts the person's account.", g.Accounts.ConnectURL(c.conn)).answer(c)
 	}
 	r := &refusal{status: "upstream_failed", retry: !c.sent || !c.mayWrite()}
 	advice := "It was not carried out, so it is safe to retry."
 	if c.sent {
 		advice = "It may have been carried out, and Legate does not send it twice: check before you retry."
+	} else if status != 0 {
+		r.retry, advice = false, "It was not carried out, and a retry will not help until the credential or its permissions are changed."
 	}
 	r.words = fmt.Sprintf("The call to %s failed: %s. %s", c.conn.Name, g.cause(c.conn, err), advice)
 	if !c.isTool() {
 		return nil, wire.Errorf(wire.CodeInternal, "%s", r.words)
 	}
 	return r.answer(c)
+}
+
+// refusedWith returns the status by which a server refused the credential for
+// good. It is 0 for any other failure, such as a provider that could not renew a token just now.
+func refusedWith(conn *catalog.Connection, err error) int {
+	failure, ok := errors.AsType[*upstream.Failure](err)
+	if !ok || failure.Status != http.StatusUnauthorized && failure.Status != http.StatusForbidden ||
+		conn.Auth.Method == config.AuthOAuth && failure.Unwrap() != nil {
+		return 0
+	}
+	return failure.Status
 }
 
 // cause returns the words of an error that are safe to show, and logs any other.
