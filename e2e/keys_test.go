@@ -128,7 +128,7 @@ func TestKeysAreRotatedFromTheCommandLineAndTheAPI(t *testing.T) {
 	if now := signing(); now == first || !slices.Equal(publishedKids(t, keys), []string{now}) {
 		t.Errorf("after a leak: %v", publishedKids(t, keys))
 	}
-	l.Fails("no signing key", "keys", "rotate", "wiki")
+	l.Fails("connection wiki has no signing key", "keys", "rotate", "wiki")
 
 	if reply := l.API(l.Key(legatetest.Member), "POST /api/signing-keys/rotate", ""); reply.Status != http.StatusForbidden {
 		t.Errorf("a member: %v", reply)

@@ -59,7 +59,7 @@ func (c *keysRotateCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	rotation := attest.Rotation{Context: c.Context, Wait: c.Wait, Keep: c.Keep}
+	rotation := attest.Rotation{Context: c.Context, Names: map[string]string{}, Wait: c.Wait, Keep: c.Keep}
 	if c.Now {
 		rotation.Wait, rotation.Keep = new(time.Duration), new(time.Duration)
 	}
@@ -69,6 +69,7 @@ func (c *keysRotateCmd) Run(e *env) error {
 			return err
 		}
 		rotation.ServerIDs = append(rotation.ServerIDs, conn.ID)
+		rotation.Names[conn.ID] = conn.Name
 	}
 	keys, err := l.Attest.Rotate(e.ctx, op, rotation)
 	if err != nil {

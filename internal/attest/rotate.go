@@ -124,6 +124,7 @@ func (r *ring) describe(now time.Time) []KeyInfo {
 type Rotation struct {
 	Context   bool
 	ServerIDs []string
+	Names     map[string]string // what errors call a server id, if not by that id
 
 	// Wait is how long a new key is published before it signs, and Keep how long
 	// the old one stays published after that. The defaults, for nil, lose no call.
@@ -174,9 +175,9 @@ func (s *Service) rotatable(r Rotation) ([]string, error) {
 		case s.suppliedKey(id) != nil && id == contextID:
 			return nil, fault.Conflict.Errorf("the context's key comes from %s: rotate it by publishing its successor in %s first (see docs/keys.md)", EnvSigningKey, EnvVerificationKeys)
 		case s.suppliedKey(id) != nil:
-			return nil, fault.Conflict.Errorf("the key of connection %s comes from the configuration file: replace it there (see docs/keys.md)", id)
+			return nil, fault.Conflict.Errorf("the key of connection %s comes from the configuration file: replace it there (see docs/keys.md)", cmp.Or(r.Names[id], id))
 		case s.held.Get(id) == nil:
-			return nil, fault.NotFound.Errorf("connection %s has no signing key: it sends no signed identity", id)
+			return nil, fault.NotFound.Errorf("connection %s has no signing key: it sends no signed identity", cmp.Or(r.Names[id], id))
 		}
 	}
 	return slices.Compact(ids), nil
