@@ -47,7 +47,26 @@ function showOffline(offline) {
   document.getElementById("offline")?.toggleAttribute("hidden", !offline);
 }
 
-document.addEventListener("DOMContentLoaded", showWhatApplies);
+/**
+ * Keeps a table's ticks and the one in its heading in step.
+ * @param {HTMLInputElement} changed
+ * @returns {void}
+ */
+function syncTicks(changed) {
+  const table = changed.closest("table");
+  const all = /** @type {HTMLInputElement | null | undefined} */ (table?.querySelector("[data-select-all]"));
+  if (!table || !all) return;
+  const rows = [...table.tBodies[0].querySelectorAll("input")];
+  if (changed === all) for (const box of rows) box.checked = all.checked;
+  all.checked = rows.length > 0 && rows.every((box) => box.checked);
+  all.indeterminate = !all.checked && rows.some((box) => box.checked);
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  showWhatApplies();
+  // A secret answers a POST. Reloading must not send that again, which would replace the secret.
+  if (document.getElementById("secret")) history.replaceState(null, "");
+});
 document.addEventListener("htmx:after:swap", () => showOffline(false));
 document.addEventListener("htmx:response:error", () => showOffline(true));
 document.addEventListener("htmx:error", (event) => {
@@ -62,9 +81,7 @@ document.addEventListener("click", ({ target }) => {
 });
 
 document.addEventListener("change", ({ target }) => {
-  if (target instanceof HTMLInputElement && target.hasAttribute("data-select-all")) {
-    for (const box of target.closest("table")?.querySelectorAll("input") ?? []) box.checked = target.checked;
-  }
+  if (target instanceof HTMLInputElement) syncTicks(target);
   showWhatApplies();
 });
 
@@ -73,7 +90,25 @@ document.addEventListener("toggle", ({ target }) => {
   if (target instanceof HTMLElement && target.matches(".dialog:popover-open")) target.querySelector("button")?.focus();
 }, true);
 
+// Enter in a field presses its form's first submit button, even one inside a question that was never asked.
+document.addEventListener("submit", (event) => {
+  const unasked = /** @type {HTMLElement | null | undefined} */ (event.submitter?.closest(".dialog:not(:popover-open)"));
+  if (unasked) {
+    event.preventDefault();
+    unasked.showPopover();
+  }
+});
+
 document.addEventListener("keydown", (event) => {
+  const [cancel, proceed] = /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll(".dialog:popover-open button"));
+  if (cancel) {
+    // The focus stays in an open question, as what lies behind it is dimmed but still works.
+    if (event.key === "Tab") {
+      event.preventDefault();
+      (document.activeElement === cancel ? proceed : cancel).focus();
+    }
+    return;
+  }
   const search = /** @type {HTMLElement | null} */ (document.querySelector("input[type=search]"));
   if (event.key === "/" && search && !document.activeElement?.matches("input, textarea, select")) {
     event.preventDefault();
