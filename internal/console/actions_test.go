@@ -131,8 +131,8 @@ func managesPeople(t *testing.T, w *world, o person) {
 	guest := person{w.Visitor(), t}
 	guest.does(o.revealed(o.does(people, "invite", "email", email, "role", "member")), "link", "password", password)
 	o.isRefused("already", people, "invite", "email", email)
-	page := o.find(o.reads(people+"?q=support"), `href="(/admin/people/[^"]+)"`)
-	o.does(page, "save", "email", email, "name", "Support", "role", "admin")
+	page := o.pageOf(email)
+	o.does(page, "save", "name", "Support", "role", "admin")
 	guest.reads(people)
 	_, team := o.does(people, "place", "level", "team", "name", "help")
 	o.does(page, "join", "team", "help")

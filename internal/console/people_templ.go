@@ -73,7 +73,7 @@ func peopleView(v *visit, list store.List[*directory.Person]) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = f.Select(ui.Field{Name: "role", Label: "Role"}, ui.Options(roles...)).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = f.Select(ui.Field{Name: "role", Label: "Role"}, v.rolesToGive()).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -2,13 +2,19 @@ package console
 
 import (
 	"github.com/legate/legate/internal/caller"
+	"github.com/legate/legate/internal/console/ui"
 	"github.com/legate/legate/internal/directory"
 	"github.com/legate/legate/internal/signin"
 )
 
 func personPage() page {
 	return page{show: showPerson, actions: actions{
-		"save": savePerson,
+		"save": func(v *visit) error {
+			return v.changePerson(directory.PersonChange{Name: new(v.text("name")), Role: new(caller.Role(v.text("role")))}, "The changes are saved.")
+		},
+		"email": func(v *visit) error {
+			return v.changePerson(directory.PersonChange{Email: new(v.text("email"))}, "The email is changed.")
+		},
 		"link": func(v *visit) error {
 			made, err := v.SignIn.CreateLink(v.ctx, v.c, v.id())
 			if err != nil {
@@ -57,10 +63,22 @@ func showPerson(v *visit) error {
 	return v.render(p.Email, personView(v, p, standing))
 }
 
-func savePerson(v *visit) error {
-	change := directory.PersonChange{Email: new(v.text("email")), Name: new(v.text("name")), Role: new(caller.Role(v.text("role")))}
+func (v *visit) changePerson(change directory.PersonChange, message string) error {
 	_, err := v.Directory.UpdatePerson(v.ctx, v.c, v.id(), change)
-	return v.done(err, "The changes are saved.")
+	return v.done(err, message)
+}
+
+func (v *visit) isOwner() bool { return v.c.Role == caller.Owner }
+
+// manages reports whether to offer changes to a person. The directory decides them.
+func (v *visit) manages(p *directory.Person) bool { return v.isOwner() || p.Role != caller.Owner }
+
+// rolesToGive offers the role of owner only to an owner.
+func (v *visit) rolesToGive() []ui.Option {
+	if v.isOwner() {
+		return ui.Options(roles...)
+	}
+	return ui.Options(caller.Member, caller.Admin)
 }
 
 func signInWays(s *signin.Standing) (ways []string) {

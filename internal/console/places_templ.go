@@ -258,7 +258,7 @@ func placeView(v *visit, place *directory.PlaceSummary) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			if !place.Declared {
+			if !place.Declared && place.ID != v.Directory.Org(v.c.Org).DefaultProject {
 				templ_7745c5c3_Err = activeSwitch(!place.Disabled, place.Name, "", "What is connected there reaches nobody until it is enabled again.").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -413,9 +413,11 @@ func membersView(v *visit, place *directory.PlaceSummary, list store.List[*direc
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = ui.Act(leaveAction(p.ID, p.Email, place.Name)).Render(ctx, templ_7745c5c3_Buffer)
-				if templ_7745c5c3_Err != nil {
-					return templ_7745c5c3_Err
+				if v.manages(p) {
+					templ_7745c5c3_Err = ui.Act(leaveAction(p.ID, p.Email, place.Name)).Render(ctx, templ_7745c5c3_Buffer)
+					if templ_7745c5c3_Err != nil {
+						return templ_7745c5c3_Err
+					}
 				}
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 16, "</td></tr>")
 				if templ_7745c5c3_Err != nil {

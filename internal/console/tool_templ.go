@@ -244,7 +244,7 @@ func toolView(v *visit, t *registry.Detail, grants *store.List[registry.Grant]) 
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = grantControls(v, f).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = grantControls(v, f, t.NeedsGrant).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
