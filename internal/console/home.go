@@ -26,6 +26,7 @@ type home struct {
 	total     int
 	failing   int
 	calls     []*audit.Record
+	open      bool // some tool is approved, and granted to the person if it must be
 	paired    bool
 	charts    []ui.Chart // for admins
 }
@@ -53,7 +54,7 @@ func showHome(v *visit) (err error) {
 		if err != nil {
 			return err
 		}
-		h.paired = len(pairings.Items) > 0
+		h.open, h.paired = slices.ContainsFunc(v.Catalog.All(), v.hasOpenTool), len(pairings.Items) > 0
 	} else if v.c.IsAdmin() {
 		if h.charts, err = v.charts(); err != nil {
 			return err
@@ -79,6 +80,14 @@ func (h *home) readServers(v *visit) {
 			h.servers = append(h.servers, app)
 		}
 	}
+}
+
+func (v *visit) hasOpenTool(conn *catalog.Connection) bool {
+	if !conn.VisibleTo(v.c) || v.Registry.Overview(v.c, conn).Active == 0 {
+		return false
+	}
+	granted, _ := v.Registry.Granted(conn, nil, v.c)
+	return granted
 }
 
 // days returns how many days the charts cover.

@@ -68,11 +68,18 @@ func reviewTools(v *visit) error {
 	}
 	wanted := registry.Status(v.text("status"))
 	changed, err := v.Registry.Review(v.ctx, v.c, wanted, refs)
-	verb := " approved."
+	outcome := " approved."
 	if wanted != registry.Active {
-		verb = " disabled."
+		outcome = " disabled."
+	} else if err == nil && slices.ContainsFunc(refs, v.needsGrant) {
+		outcome += " A tool marked “By grant” stays closed until you also allow it."
 	}
-	return v.done(err, ui.Count(changed, "definition")+verb)
+	return v.done(err, ui.Count(changed, "definition")+outcome)
+}
+
+func (v *visit) needsGrant(ref registry.Ref) bool {
+	conn, err := v.Catalog.Resolve(v.c, ref.InstanceID)
+	return err == nil && conn.NeedsGrant()
 }
 
 // The grantees beside the roles.

@@ -1,0 +1,103 @@
+package console_test
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/legate/legate/internal/legatetest"
+	"github.com/legate/legate/internal/mcptest"
+)
+
+func TestThreeStepsLeadToAFirstCall(t *testing.T) {
+	t.Parallel()
+	erp := mcptest.Start(t, mcptest.Options{Tools: []mcptest.Tool{{Name: "orders", ReadOnly: true}}})
+	l := legatetest.Start(t, legatetest.Users+loopback)
+	b := openBrowser(t, l)
+	b.signIn(legatetest.Owner)
+	done := func(steps string) {
+		t.Helper()
+		b.open("/")
+		b.until(fmt.Sprintf(`[...document.querySelectorAll(".steps > li")].map((e, i) => e.matches(".done") ? i + 1 : "").join("") === %q`, steps))
+	}
+	done("")
+	b.follow("Add by URL")
+	b.fill("Address", erp.URL)
+	b.fill("Name", "erp")
+	b.choose("Who can use it", "organization")
+	b.follow("Connect")
+	done("1")
+
+	b.follow("Review tools")
+	b.click("Select orders")
+	b.follow("Approve")
+	b.sees("1 definition approved", "stays closed until you also allow it")
+	done("1")
+	b.sees("No tool is open to you yet")
+	b.follow("Grant tools")
+	b.click("Select orders")
+	b.follow("Allow")
+	done("12")
+
+	b.sees("claude mcp add --transport http legate " + l.URL + "/mcp")
+	agent := l.Client(pairInBrowser(b))
+	done("123")
+	agent.MustCall("erp__orders", "{}")
+	b.open("/")
+	b.sees("Latest calls", "erp__orders")
+	b.until(`!document.querySelector(".steps")`)
+}
+
+// startDemo runs legate demo until the test ends, and returns what it says.
+func startDemo(t *testing.T) (said string) {
+	cmd := exec.Command(legatetest.Build(t, "./cmd/legate"), "demo", "--listen", legatetest.FreeAddress(t), "--data", t.TempDir())
+	cmd.Dir, cmd.Stderr = t.TempDir(), os.Stderr
+	stdout, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	for lines := bufio.NewScanner(stdout); !strings.Contains(said, "Ctrl-C") && lines.Scan(); {
+		said += lines.Text() + "\n"
+	}
+	return said
+}
+
+func TestTheDemoHasSomethingToDo(t *testing.T) {
+	t.Parallel()
+	said := startDemo(t)
+	found := regexp.MustCompile(`(?s)(http://\S+)(/signin/link\S+).*Bearer (\S+)`).FindStringSubmatch(said)
+	if found == nil {
+		t.Fatalf("the demo said:\n%s", said)
+	}
+	l := legatetest.New(t, "")
+	l.URL = found[1]
+	b, agent := openBrowser(t, l), l.Client(found[3])
+	b.open(found[2])
+	b.follow("Sign in")
+	b.sees("workspace__mailing_draft", "1 definition to review", "Refusals", "Healthy")
+	b.photograph("demo home")
+
+	b.follow("workspace__mailing_draft")
+	b.sees("Inbox assistant, for support@example.com", "Our new opening hours")
+	b.click("Switch between light and dark")
+	b.photograph("demo approval")
+	b.follow("Approve")
+	b.sees("The agent can now make this call")
+
+	b.follow("Home")
+	b.follow("1 definition to review")
+	b.follow("time_now")
+	b.follow("Approve this definition")
+	agent.MustCall("clock__time_now", "{}")
+	b.follow("People")
+	b.sees("Platform admin", "Support desk")
+
+	b.open(found[2])
+	b.until(`document.querySelector("[role=alert]") && !document.querySelector("form")`)
+	b.photograph("demo spent link")
+}
