@@ -101,7 +101,7 @@ func managesTools(t *testing.T, w *world, o person) {
 	o.reads(tools+"?tab=grants", "desk")
 }
 
-func editsARule(_ *testing.T, _ *world, o person) {
+func editsARule(t *testing.T, w *world, o person) {
 	o.does("/admin/policies/new", "save", "name", "Pace", "effect", "limit", "rate", "5/minute", "expires", "left over", "tools", "a__*\r\n\r\nb__x,y",
 		"level", "user", "place.user", legatetest.Member, "place.team", "left over", "who.roles", "member")
 	rule := o.find(o.reads("/admin/policies?q=pace"), `href="(/admin/policies/rul[^"]+)"`)
@@ -111,6 +111,13 @@ func editsARule(_ *testing.T, _ *world, o person) {
 	o.reads(rule, `value="deny" selected`)
 	o.does(rule, "delete")
 	o.reads("/admin/policies?q=pace", "Nothing matches")
+	unnamed := o.find(o.reads("/admin/policies"), `href="([^"]+)">Deny crm__delete_\*<`)
+	o.reads(unnamed, "<h1>Deny crm__delete_*</h1>", "the record call it rul_")
+	o.does("/admin/policies/new", "save", "effect", "approve", "tools", "crm__lookup", "when", "has(args.all)")
+	o.reads("/approvals/"+w.agent.Call("crm__lookup", `{"all":true}`).Refusal().Text("approvalId"), "A rule with no name")
+	if strings.Contains(o.reads("/approvals"), "rul_") {
+		t.Error("the list of approvals shows a rule's id")
+	}
 	o.isRefused("object", "/admin/policies/try", "try", "tool", "crm__lookup", "args", "{")
 }
 

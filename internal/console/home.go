@@ -83,11 +83,11 @@ func (h *home) readServers(v *visit) {
 }
 
 func (v *visit) hasOpenTool(conn *catalog.Connection) bool {
-	if !conn.VisibleTo(v.c) || v.Registry.Overview(v.c, conn).Active == 0 {
+	if !conn.VisibleTo(v.c) {
 		return false
 	}
 	granted, _ := v.Registry.Granted(conn, nil, v.c)
-	return granted
+	return granted && v.Registry.Overview(v.c, conn).Active > 0
 }
 
 // days returns how many days the charts cover.

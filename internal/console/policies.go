@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/legate/legate/internal/plain"
 	"github.com/legate/legate/internal/policy"
 )
 
@@ -51,7 +52,7 @@ func showRule(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return v.render(rule.Label(), ruleView(v, rule, v.form("save", ruleValues(rule.Spec))))
+	return v.render(ruleTitle(rule), ruleView(v, rule, v.form("save", ruleValues(rule.Spec))))
 }
 
 // ruleValues fills the rule's form. postedRule reads it back.
@@ -88,6 +89,18 @@ func (v *visit) postedRule() policy.Spec {
 	}
 	return s
 }
+
+var effectVerbs = map[policy.Effect]string{policy.Allow: "Allow", policy.Deny: "Deny", policy.Approve: "Ask before", policy.Limit: "Limit"}
+
+func patterns(r *policy.Rule) []string { return slices.Concat(r.Tools, r.Prompts, r.Resources) }
+
+// ruleTitle is a rule's name, or else what it does.
+func ruleTitle(r *policy.Rule) string {
+	return cmp.Or(r.Name, effectVerbs[r.Effect]+" "+plain.Line(strings.Join(patterns(r), ", "), 60))
+}
+
+// unnamed reports whether a rule's label is only its id.
+func unnamed(label string) bool { return strings.HasPrefix(label, "rul_") }
 
 func whoWords(w policy.Who) string {
 	return strings.Join(slices.Concat(w.People, w.Teams, w.Roles, w.Agents, w.Trust), ", ")
