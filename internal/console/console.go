@@ -112,8 +112,11 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		account.AccountsPath:                   accountsPage(),
 		account.AccountsPath + "/connect/{id}": connectPage(),
 
-		"/admin/":    missing,
-		"/settings/": missing,
+		"/admin/{$}":        leadsTo("/"),
+		"/settings/{$}":     leadsTo(settingsPath),
+		"/admin/":           missing,
+		"/settings/":        missing,
+		approvalsPath + "/": missing,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			v := c.visit(w, r)
@@ -123,6 +126,8 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		})
 	}
 }
+
+func leadsTo(path string) page { return page{show: func(v *visit) error { return v.redirect(path) }} }
 
 // Fail shows an error as a page, for a handler outside the console that a browser visits.
 func (c *Console) Fail(w http.ResponseWriter, r *http.Request, err error) { c.visit(w, r).fail(err) }

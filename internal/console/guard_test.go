@@ -2,11 +2,38 @@ package console_test
 
 import (
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 
 	"github.com/legate/legate/internal/legatetest"
+	"github.com/legate/legate/internal/provider/providertest"
 )
+
+func TestNoAddressRunsAScript(t *testing.T) {
+	t.Parallel()
+	provider := providertest.New(t, providertest.Options{Metadata: func(m map[string]any) { m["authorization_endpoint"] = script }})
+	server := httptest.NewServer(provider.Protect(http.NotFoundHandler()))
+	t.Cleanup(server.Close)
+	l := legatetest.Start(t, loopback+legatetest.Servers("  tracker: {url: "+server.URL+"/mcp, auth: {method: oauth2}}\n"))
+	owner := person{l.SignIn(legatetest.Owner), t}
+	owner.isRefused("https", "/settings/accounts/connect/tracker", "oauth")
+
+	for _, address := range []string{script, " JavaScript://127.0.0.1/%0aalert(1)", "java\tscript:alert(1)", "data:text/html,x", "vbscript:x", `/\elsewhere.example`} {
+		next := "/signin?next=" + url.QueryEscape(address)
+		if page := owner.Get(next); page.Location != "/" {
+			t.Errorf("signing in with the next address %q leads to %q", address, page.Location)
+		}
+		refused := owner.isRefused("http", "/admin/apps/add", "add", "url", address, "auth", "none")
+		if found := outward.FindString(refused); found != "" {
+			t.Errorf("the refused form holds %s", found)
+		}
+		if reply := l.API("", "POST /mcp/oauth/register", `{"client_name":"App","redirect_uris":[`+quote(address)+`]}`); reply.Status != http.StatusBadRequest {
+			t.Errorf("registering the redirect address %q gave %v", address, reply)
+		}
+	}
+}
 
 func TestRequestsAreGuarded(t *testing.T) {
 	t.Parallel()
@@ -50,9 +77,14 @@ func TestRequestsAreGuarded(t *testing.T) {
 			t.Errorf("a member at %s got %d", path, page.Status)
 		}
 	}
-	for _, path := range []string{"/admin/apps?tab=absent", "/approvals/absent", "/admin/people/user/absent", "/admin/apps/absent", "/settings/security?request=absent"} {
-		if page := owner.Get(path); page.Status != http.StatusNotFound {
+	for _, path := range []string{"/admin/apps?tab=absent", "/approvals/absent", "/approvals/a/b", "/admin/people/user/absent", "/admin/apps/absent", "/settings/security?request=absent"} {
+		if page := owner.Get(path); page.Status != http.StatusNotFound || !alert.MatchString(page.Body) {
 			t.Errorf("%s gave %d", path, page.Status)
+		}
+	}
+	for path, want := range map[string]string{"/admin/": "/", "/settings/": "/settings/security"} {
+		if page := owner.Get(path); page.Location != want {
+			t.Errorf("%s gave %d, to %q", path, page.Status, page.Location)
 		}
 	}
 

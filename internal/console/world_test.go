@@ -19,6 +19,7 @@ import (
 const (
 	// markup would close an attribute and run a script, on any page that failed to escape it.
 	markup   = `"'><img src=x id=injected onerror=alert(1)>`
+	script   = "javascript:alert(1)"
 	password = "a long enough password"
 	secret   = "s3cr3t-upstream-key"
 )
@@ -106,15 +107,16 @@ type world struct {
 }
 
 func hostileTools(description string) []mcptest.Tool {
-	fields := `{"title":` + quote(markup) + `,"description":` + quote(description) + `}`
+	fields := `{"title":` + quote(markup) + `,"description":` + quote(description) + `,"icons":[{"src":"` + script + `"}]}`
 	return []mcptest.Tool{{Name: "lookup", ReadOnly: true}, {Name: "refund"}, {Name: markup, Fields: fields}}
 }
 
 func serveLibrary(t *testing.T, remote string) string {
-	row := fmt.Sprintf(`{"server":{"name":"com.example/notes","version":"1.0.0","title":%s,"description":%[1]s,"remotes":[{"type":"streamable-http","url":%q}]}}`, quote(markup), remote)
+	row := fmt.Sprintf(`{"server":{"name":"com.example/notes","version":"1.0.0","title":%s,"description":%[1]s,"remotes":[{"type":"streamable-http","url":%q}],`+
+		`"websiteUrl":%q,"repository":{"url":%[3]q},"icons":[{"src":%[3]q}]}}`, quote(markup), remote, script)
 	index := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/servers") {
-			fmt.Fprintf(w, `{"servers":[%s,{"server":{"name":"com.example/local","version":"1"}}],"metadata":{}}`, row)
+			fmt.Fprintf(w, `{"servers":[%s,{"server":{"name":"com.example/local","version":"1","remotes":[{"type":"sse","url":%q}]}}],"metadata":{}}`, row, script)
 		} else {
 			fmt.Fprint(w, row)
 		}
