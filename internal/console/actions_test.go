@@ -201,7 +201,7 @@ func managesOwnCredentials(t *testing.T, w *world, o person) {
 	const settings = "/settings/security"
 	key := w.member.revealed(w.member.does(settings+"?tab=api-keys", "key", "name", "ci", "days", "1"))
 	w.member.isRefused("whole number", settings+"?tab=api-keys", "key", "name", "ci", "days", "soon")
-	w.member.does(settings, "revokeKey", "id", o.find(w.member.reads(settings+"?tab=api-keys"), firstID))
+	w.member.does(settings, "revokeKey", "id", o.find(w.member.reads(settings+"?tab=api-keys", "Not used yet"), firstID))
 	if reply := w.API(key, "GET /api/mcp/tools", ""); reply.Status != http.StatusUnauthorized {
 		t.Errorf("a revoked key gave %v", reply)
 	}

@@ -148,7 +148,7 @@ func appOverview(v *visit, app gateway.Installed) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = ui.Prose(app.Health.Error).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = ui.Prose(ui.Capital(app.Health.Error)).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -394,7 +394,7 @@ func appTools(app gateway.Installed) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if app.Tools.Active > 0 {
-				templ_7745c5c3_Err = ui.Badge(ui.Good, ui.Number(app.Tools.Active)+" active").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = ui.Badge(ui.Good, ui.Count(app.Tools.Active, "active definition")).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

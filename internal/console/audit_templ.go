@@ -210,7 +210,7 @@ func auditFilters(v *visit, f ui.Filters) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = f.Search("tool", "Whole name of a tool or action").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = f.Search("tool", "Exact tool or action").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -232,7 +232,7 @@ func auditFilters(v *visit, f ui.Filters) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = f.Select("kind", "Calls and changes", ui.Options(audit.KindCall, audit.KindChange)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = f.Select("kind", "Any kind", ui.Options(audit.KindCall, audit.KindChange)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -240,11 +240,11 @@ func auditFilters(v *visit, f ui.Filters) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = f.Text("since", "Since: 7d or 2027-01-31").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = f.Text("since", "Since: 7d").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = f.Text("until", "Until").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = f.Text("until", "Until: 2027-01-31").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -465,7 +465,7 @@ func homeServers(h home) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = ui.Badged(app.Name, under(appsPath, app.ID), cmp.Or(app.Health.Error, ui.Count(app.Tools.Tools, "tool"))).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = ui.Badged(app.Name, under(appsPath, app.ID), cmp.Or(ui.Capital(app.Health.Error), ui.Count(app.Tools.Tools, "tool"))).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

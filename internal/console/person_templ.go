@@ -229,7 +229,7 @@ func personProfile(v *visit, p *directory.Person) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if !v.manages(p) {
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 13, "<p class=\"muted\">Only an owner can change another owner.</p>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 13, "<p class=\"muted\">Only an owner can change an owner.</p>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -301,7 +301,7 @@ func emailForm(f ui.Form) templ.Component {
 						}()
 					}
 					ctx = templ.InitializeContext(ctx)
-					templ_7745c5c3_Err = ui.Confirm(ui.Action{Label: "Change it", Ask: "Change this email?", Effect: "Whoever has the new address takes the person's place, so their accounts on servers may be erased."}, "sure").Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = ui.Confirm(ui.Action{Label: "Change it", Ask: "Change this email?", Effect: "Their accounts on servers are erased, unless this is you or they sign in through the identity provider."}, "sure").Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

@@ -43,7 +43,7 @@ func TestAnAdminIsOfferedWhatAnAdminMayDo(t *testing.T) {
 	admin.isOffered(team, "disable", "remove", "join", "rename")
 	admin.isOffered(member, "save", "link", "everywhere", "disable", "remove", "leave", "join")
 	admin.isOffered(admin.pageOf(legatetest.Admin), "everywhere", "disable", "join")
-	admin.reads(chair, "Only an owner can change another owner", "board")
+	admin.reads(chair, "Only an owner can change an owner", "board")
 	const ownerRole = `<option value="owner"`
 	if strings.Contains(admin.reads(member), ownerRole) || !strings.Contains(w.owner.reads(member), ownerRole) {
 		t.Error("the role of owner is not the owners' alone to give")

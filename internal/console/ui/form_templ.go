@@ -153,7 +153,7 @@ func (f Form) field(in Field, id string, invalid bool) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var8 string
-			templ_7745c5c3_Var8, templ_7745c5c3_Err = templ.JoinStringErrs(plain.Visible(capital(f.Problem.Message)))
+			templ_7745c5c3_Var8, templ_7745c5c3_Err = templ.JoinStringErrs(plain.Visible(Capital(f.Problem.Message)))
 			if templ_7745c5c3_Err != nil {
 				return templ.Error{Err: templ_7745c5c3_Err, FileName: `ui/form.templ`, Line: 25, Col: 79}
 			}
@@ -966,7 +966,7 @@ func problem(p *Problem) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		var templ_7745c5c3_Var43 string
-		templ_7745c5c3_Var43, templ_7745c5c3_Err = templ.JoinStringErrs(plain.Visible(capital(p.Message)))
+		templ_7745c5c3_Var43, templ_7745c5c3_Err = templ.JoinStringErrs(plain.Visible(Capital(p.Message)))
 		if templ_7745c5c3_Err != nil {
 			return templ.Error{Err: templ_7745c5c3_Err, FileName: `ui/form.templ`, Line: 141, Col: 95}
 		}

@@ -108,10 +108,10 @@ func relative(t time.Time) string {
 func Exact(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") }
 
 // Words turns a name such as pending_review into "Pending review".
-func Words[S ~string](name S) string { return capital(strings.ReplaceAll(string(name), "_", " ")) }
+func Words[S ~string](name S) string { return Capital(strings.ReplaceAll(string(name), "_", " ")) }
 
-// capital starts text with a capital, unless its first word is not a plain one, such as an address.
-func capital(text string) string {
+// Capital starts text with a capital, unless its first word is not a plain one, such as an address.
+func Capital(text string) string {
 	word, _, _ := strings.Cut(text, " ")
 	if word == "" || strings.ContainsFunc(word, func(r rune) bool { return r < 'a' || r > 'z' }) {
 		return text
