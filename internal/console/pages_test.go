@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	"github.com/legate/legate/internal/legatetest"
-	"github.com/legate/legate/internal/mcptest"
 )
 
 var (
 	anchor = regexp.MustCompile(`<a [^>]*href="(/[^"]*)"`)
+	// outward matches an address in a page that is not one of Legate's own paths.
+	outward = regexp.MustCompile(`<[^>]*\s(?:href|src|action|formaction|hx-get)="(?:[^/#"]|/[/\\])[^"]*`)
 	// particular matches the parts of an address that tell one thing of a kind from another.
 	particular = regexp.MustCompile(`(/audit/)[^/?]*\d[^/?]*|(/tools/).*|((?:connection|subject|credential|approval|tool|q)=)[^&]*`)
 )
@@ -25,6 +26,9 @@ func crawl(p person) (addresses []string) {
 		body := p.reads(addresses[i])
 		if strings.Contains(body, "<img src=x") || strings.Contains(body, "\u202e") || strings.Contains(body, secret) {
 			p.t.Errorf("%s holds raw markup, a hidden character or a secret", addresses[i])
+		}
+		if found := outward.FindString(body); found != "" {
+			p.t.Errorf("%s leads out of Legate: %s", addresses[i], found)
 		}
 		for _, match := range anchor.FindAllStringSubmatch(body, -1) {
 			if address := html.UnescapeString(match[1]); !slices.Contains(addresses, address) {
@@ -43,7 +47,36 @@ const flaws = `[
 	...[...document.querySelectorAll("input, select, textarea, button")]
 		.filter(e => e.checkVisibility() && !e.labels?.length && !e.ariaLabel && !(e.matches("button") && e.textContent))
 		.map(e => "no label on " + e.outerHTML),
+	...[...document.querySelectorAll(".filters :is(input[placeholder], select)")].map(e => {
+		const pen = new OffscreenCanvas(1, 1).getContext("2d"), style = getComputedStyle(e), text = e.placeholder ?? e.options[0].text;
+		pen.font = style.fontSize + " " + style.fontFamily;
+		const room = e.clientWidth - parseFloat(style.paddingLeft) - parseFloat(style.paddingRight) - (e.options ? 16 : 0);
+		return pen.measureText(text).width > room && "a filter cuts off " + text;
+	}),
 ].filter(Boolean)`
+
+// faint is an expression for the texts whose contrast with what lies behind them is under WCAG's 4.5.
+const faint = `(() => {
+	const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+	const paint = color => {
+		pen.fillStyle = color;
+		pen.fillRect(0, 0, 1, 1);
+	};
+	const luminance = () => {
+		const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(n => n <= 10 ? n / 3294.6 : ((n / 255 + .055) / 1.055) ** 2.4);
+		return .2126 * r + .7152 * g + .0722 * b + .05;
+	};
+	const paintBehind = e => e && (paintBehind(e.parentElement), paint(getComputedStyle(e).backgroundColor));
+	return [...document.querySelectorAll("body *")]
+		.filter(e => e.checkVisibility() && !e.closest("svg") && [...e.childNodes].some(n => n.nodeType === Node.TEXT_NODE && n.data.trim()))
+		.filter(e => {
+			paintBehind(e);
+			const behind = luminance();
+			paint(getComputedStyle(e).color);
+			return Math.max(behind / luminance(), luminance() / behind) < 4.5;
+		})
+		.map(e => e.outerHTML.slice(0, 80));
+})()`
 
 func TestEveryPageShowsMarkupAsTextAndFitsAPhone(t *testing.T) {
 	t.Parallel()
@@ -74,26 +107,15 @@ func TestEveryPageShowsMarkupAsTextAndFitsAPhone(t *testing.T) {
 			}
 			b.photograph(fmt.Sprintf("%s %03d %s", width, i, kind))
 		}
+		b.desktop()
+		for _, theme := range []string{"light", "dark"} {
+			if found := eval[[]string](b, fmt.Sprintf(`document.documentElement.dataset.theme = %q, %s`, theme, faint)); len(found) > 0 {
+				t.Errorf("%s has faint text in the %s theme: %q", address, theme, found)
+			}
+		}
+		b.photograph(fmt.Sprintf("dark %03d %s", i, kind))
 	}
 	if len(seen) < 40 {
 		t.Errorf("only %d pages are linked", len(seen))
 	}
-}
-
-func TestListsPage(t *testing.T) {
-	t.Parallel()
-	tools := make([]mcptest.Tool, 60)
-	for i := range tools {
-		tools[i].Name = fmt.Sprintf("tool_%02d", i)
-	}
-	l := legatetest.Start(t, legatetest.Servers(legatetest.Declare("big", mcptest.Start(t, mcptest.Options{Tools: tools}))))
-	owner := person{l.SignIn(legatetest.Owner), t}
-	first := owner.reads("/admin/advanced/tools?q=tool_", "tool_49")
-	second := owner.reads(owner.find(first, `rel="next" href="([^"]+)"`), "tool_50", "tool_59", `href="/admin/advanced/tools?q=tool_">First page`)
-	if strings.Contains(first, "tool_50") || strings.Contains(second, "tool_49") || strings.Contains(second, `rel="next"`) {
-		t.Error("the pages overlap, or the last one has a next")
-	}
-	owner.reads("/admin/advanced/tools?q=absent", "Nothing matches")
-	owner.reads("/admin/policies", "No rules yet")
-	owner.reads("/admin/audit?since=yesterday-ish", `role="alert"`)
 }

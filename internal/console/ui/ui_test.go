@@ -50,7 +50,7 @@ func TestWording(t *testing.T) {
 		{Count(1, "tool"), "1 tool"}, {Count(5_000_040, "record"), "5,000,040 records"},
 		{Span(-time.Second), "0 s"}, {Span(30*time.Minute - time.Second), "30 min"}, {Span(24 * time.Hour), "24 h"}, {Span(90 * 24 * time.Hour), "90 days"},
 		{Micros(420), "0.4 ms"}, {Micros(87_000), "87 ms"}, {Micros(2_500_000), "2.5 s"},
-		{Words("pending_review"), "Pending review"}, {capital("owner@example.com is here"), "owner@example.com is here"},
+		{Words("pending_review"), "Pending review"}, {Capital("owner@example.com is here"), "owner@example.com is here"},
 		{column(2, 1, 1000), "M21 100v-2h8V100z"}, {column(0, 0, 0), ""},
 	} {
 		if c[0] != c[1] {
