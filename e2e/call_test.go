@@ -204,11 +204,14 @@ func TestABadServerFailsItsOwnCallsOnly(t *testing.T) {
 		return r.Method == "tools/call"
 	}})
 	loop := mcptest.Start(t, mcptest.Options{Handlers: map[string]mcptest.Handler{"tools/list": mcptest.Answer(`{"tools":[],"nextCursor":"again"}`)}})
+	picky := mcptest.Start(t, mcptest.Options{Handlers: map[string]mcptest.Handler{"tools/list": func(*mcptest.Call) (string, error) {
+		return "", wire.Errorf(wire.CodeInvalidParams, "no")
+	}}})
 	child, dead := mcptest.Start(t, mcptest.Options{Transport: config.TransportStdio}), mcptest.Start(t, mcptest.Options{})
 	dead.Stop()
 	l := legatetest.Start(t, legatetest.Servers(
 		legatetest.Declare("garbage", garbage), legatetest.Declare("loop", loop), legatetest.Declare("child", child), legatetest.Declare("dead", dead),
-		"  missing: {command: no-such-program}\nlimits: {upstream_silence: 2s}\n"))
+		legatetest.Declare("picky", picky), "  missing: {command: no-such-program}\nlimits: {upstream_silence: 2s}\n"))
 	client := l.Client(l.Token(legatetest.Member))
 	for _, name := range []string{"garbage__write", "child__wait", "child__exit"} {
 		if reply := client.Call(name, "{}"); reply.Refusal().Text("status") != "upstream_failed" || !strings.Contains(reply.Text(), "may have been carried out") {
@@ -216,7 +219,7 @@ func TestABadServerFailsItsOwnCallsOnly(t *testing.T) {
 		}
 	}
 	expectCalls(t, garbage, 1)
-	for _, want := range []string{"cursor", "no-such-program was not found", "connection refused"} {
+	for _, want := range []string{"cursor", "no-such-program was not found", "connection refused", "-32602 (invalid parameters)"} {
 		l.Fails(want, "check")
 	}
 	dead.Restart()

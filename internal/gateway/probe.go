@@ -172,7 +172,7 @@ func (g *Gateway) probeCause(conn *catalog.Connection, err error) (words, stderr
 	}
 	if e, ok := errors.AsType[*wire.Error](err); ok {
 		// A server's own words may repeat the credential that it was sent.
-		return fmt.Sprintf("it answered with the JSON-RPC error %d", e.Code), ""
+		return fmt.Sprintf("it answered with the JSON-RPC error %d (%s); its own log may say why", e.Code, e.Meaning()), ""
 	}
 	if failure, ok := errors.AsType[*upstream.Failure](err); ok {
 		stderr = plain.Line(strings.Join(strings.Fields(failure.Stderr), " "), 500)

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -87,6 +88,15 @@ func Errorf(code int, format string, args ...any) *Error {
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s (code %d)", e.Message, e.Code) }
+
+// Meaning returns what the code stands for, in words that are not the sender's.
+func (e *Error) Meaning() string {
+	return cmp.Or(map[int]string{
+		CodeParse: "the request could not be parsed", CodeInvalidRequest: "invalid request", CodeMethodNotFound: "no such method",
+		CodeInvalidParams: "invalid parameters", CodeInternal: "internal error", CodeHeaderMismatch: "a header disagrees with the body",
+		CodeMissingCapability: "a capability is missing", CodeUnsupportedVersion: "unsupported protocol version",
+	}[e.Code], "a code of its own")
+}
 
 // Append appends the error object's JSON to dst.
 func (e *Error) Append(dst []byte) []byte {
