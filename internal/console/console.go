@@ -22,7 +22,7 @@ import (
 	"github.com/legate/legate/internal/signin"
 )
 
-//go:generate templ generate
+//go:generate go run github.com/a-h/templ/cmd/templ@v0.3.1118 generate
 
 // The addresses that several pages link to.
 const (
