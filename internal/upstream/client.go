@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,6 +54,7 @@ type Client struct {
 	limits     config.Limits
 	log        *slog.Logger
 	transport  http.RoundTripper
+	address    func() (*url.URL, error) // to dial, parsed once for all sessions
 	clientInfo wire.Raw
 	userAgent  []string
 
@@ -60,6 +62,7 @@ type Client struct {
 	cancel     context.CancelFunc
 	background sync.WaitGroup // handshakes, farewells and children, which Close waits for
 	lastID     atomic.Int64
+	greeting   atomic.Pointer[greeting] // the latest
 
 	// mu guards these fields, and those of sessions and calls that say so.
 	mu       sync.Mutex
@@ -89,6 +92,7 @@ func New(spec Spec, deps Deps) *Client {
 	if !c.isStdio() {
 		// An http.Client would repeat a request's single-use tokens at a redirect.
 		c.transport = deps.Egress.Client(spec.Guarded).Transport
+		c.address = sync.OnceValues(spec.address)
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c

@@ -319,3 +319,21 @@ func TestOnlyAModernServerIsAskedAboutTasks(t *testing.T) {
 		}
 	}
 }
+
+func TestEachSessionKeepsWhatItsOwnHandshakeSaid(t *testing.T) {
+	said := make(chan string, 1)
+	c, _ := start(t, mcptest.Options{Era: wire.Legacy, Handlers: map[string]mcptest.Handler{"initialize": func(*mcptest.Call) (string, error) {
+		return fmt.Sprintf(`{"protocolVersion":%q,"capabilities":{},"instructions":%q}`, wire.LegacyVersion, <-said), nil
+	}}})
+	sessions := [][2]string{{"ann", "For members."}, {"bob", "For members."}, {"cy", "For admins."}, {"di", "For members."}}
+	for round := range 2 {
+		for _, s := range sessions {
+			if round == 0 {
+				said <- s[1]
+			}
+			if info, err := c.Describe(within(t), as(s[0], tool("", "{}"))); err != nil || info.Instructions != s[1] {
+				t.Errorf("%s was told %q, %v", s[0], info.Instructions, err)
+			}
+		}
+	}
+}

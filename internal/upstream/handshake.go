@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -147,8 +148,21 @@ func (s *session) speak(era wire.Era, version string) {
 	s.info.Era, s.info.Version = era, version
 }
 
+// greeting is what a handshake said of the server. Most servers say the same to
+// everyone, so their sessions share one copy, however long its instructions are.
+type greeting struct {
+	raw                      wire.Raw
+	capabilities, serverInfo wire.Object
+	instructions             string
+}
+
 func (s *session) describe(result, serverInfo wire.Object) {
-	s.info.Capabilities, s.info.Instructions, s.info.ServerInfo = result.Object("capabilities"), result.Text("instructions"), serverInfo
+	raw, g := result.Raw(), s.c.greeting.Load()
+	if g == nil || !bytes.Equal(g.raw, raw) {
+		g = &greeting{raw, result.Object("capabilities"), serverInfo, result.Text("instructions")}
+		s.c.greeting.Store(g)
+	}
+	s.info.Capabilities, s.info.Instructions, s.info.ServerInfo = g.capabilities, g.instructions, g.serverInfo
 }
 
 // refusalOf returns the JSON-RPC error that the server sent, whether or not it named the request.

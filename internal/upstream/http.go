@@ -43,8 +43,8 @@ type outgoing struct {
 	lastID  string // of the stream to resume
 }
 
-func (c *Client) address() (*url.URL, error) {
-	address, err := url.Parse(cmp.Or(c.spec.DialURL, c.spec.URL))
+func (s Spec) address() (*url.URL, error) {
+	address, err := url.Parse(cmp.Or(s.DialURL, s.URL))
 	if err != nil || address.Host == "" {
 		return nil, unsent("the server's address is not a URL")
 	}
