@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,7 +107,7 @@ func buildRows(records []*Record) []indexRow {
 		spots    []byte
 		previous = key{at: oldest}
 		terms    []term
-		numbers  = map[term]*posting{}
+		postings = make([]posting, 0, len(records)*(fieldCount+1))
 	)
 	for number, r := range records {
 		k := r.key()
@@ -116,31 +115,34 @@ func buildRows(records []*Record) []indexRow {
 		spots = appendNumber(appendNumber(spots, int64(k.ref.index)), r.endedIn-k.ref.batch)
 		previous, terms = k, appendTerms(terms[:0], r)
 		for _, t := range terms {
-			p := numbers[t]
-			if p == nil {
-				p = &posting{term: t}
-				numbers[t] = p
-			}
-			p.gaps, p.last = appendNumber(p.gaps, int64(number-p.last)), number
+			postings = append(postings, posting(t)<<numberBits|posting(number))
 		}
 	}
+	slices.Sort(postings)
 	rows := []indexRow{{spotsBucket, oldest, spots}}
-	for _, p := range slices.SortedFunc(maps.Values(numbers), func(a, b *posting) int { return cmp.Compare(a.term, b.term) }) {
-		if p.term.bucket() != rows[len(rows)-1].bucket {
-			rows = append(rows, indexRow{bucket: p.term.bucket(), oldest: oldest})
+	for gaps := []byte(nil); len(postings) > 0; gaps = gaps[:0] {
+		// A term's records are each stored as their distance from the one before.
+		t := postings[0].term()
+		for last := int64(0); len(postings) > 0 && postings[0].term() == t; postings = postings[1:] {
+			gaps, last = appendNumber(gaps, postings[0].number()-last), postings[0].number()
+		}
+		if t.bucket() != rows[len(rows)-1].bucket {
+			rows = append(rows, indexRow{bucket: t.bucket(), oldest: oldest})
 		}
 		data := &rows[len(rows)-1].data
-		*data = append(appendNumber(binary.BigEndian.AppendUint32(*data, uint32(p.term)), int64(len(p.gaps))), p.gaps...)
+		*data = append(appendNumber(binary.BigEndian.AppendUint32(*data, uint32(t)), int64(len(gaps))), gaps...)
 	}
 	return rows
 }
 
-// posting is the numbers of the records that have a term, each as its distance from the one before.
-type posting struct {
-	term term
-	gaps []byte
-	last int
-}
+// posting is a term above the number of a record that has it.
+type posting uint64
+
+// numberBits is what a term's 39 bits leave, and thousands of times what a segment needs.
+const numberBits = 25
+
+func (p posting) term() term    { return term(p >> numberBits) }
+func (p posting) number() int64 { return int64(p & (1<<numberBits - 1)) }
 
 // numbersOf returns, in order, the records that a row lists under t.
 func numbersOf(t term, data string) (numbers []int) {
