@@ -13,7 +13,7 @@ import (
 
 func TestNoAddressRunsAScript(t *testing.T) {
 	t.Parallel()
-	provider := providertest.New(t, providertest.Options{Metadata: func(m map[string]any) { m["authorization_endpoint"] = script }})
+	provider := providertest.New(t, providertest.Options{Metadata: func(m *providertest.Metadata) { m.Authorization = script }})
 	server := httptest.NewServer(provider.Protect(http.NotFoundHandler()))
 	t.Cleanup(server.Close)
 	l := legatetest.Start(t, loopback+legatetest.Servers("  tracker: {url: "+server.URL+"/mcp, auth: {method: oauth2}}\n"))
