@@ -42,7 +42,8 @@ func openSQLite(ctx context.Context, path string) (*DB, error) {
 	}
 	var readers *sql.DB
 	if err == nil {
-		readers, err = sqlitePool(path, "rw", sqliteReaders, "query_only(ON)")
+		// A reader's cache is emptied whenever anything is written, so 256 KiB serves as well as the default 2 MB.
+		readers, err = sqlitePool(path, "rw", sqliteReaders, "query_only(ON)", "cache_size(-256)")
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open database: %w", err), db.Close())
