@@ -362,7 +362,7 @@ func TestAFlowBegunWithAKeyIsFinishedByTheClientThatBeganIt(t *testing.T) {
 			t.Errorf("got %v", reply)
 		}
 	}
-	if reply := member.browse(l, "GET /api/mcp/accounts", ""); reply.Status != http.StatusUnauthorized {
+	if reply := member.browse(l, "GET /api/mcp/accounts", ""); reply.Status != http.StatusUnauthorized || p.Count("/token") != 0 {
 		t.Errorf("the flow's cookie opened the API: %v", reply)
 	}
 	member.finish(l, callback)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -66,6 +67,9 @@ func TestBrowserPairingChangesReplicaAtEveryStep(t *testing.T) {
 }
 
 // RFC 9700, sections 2.1 and 4.1.3.
+// outwardLink matches a link to anything but one of Legate's own paths.
+var outwardLink = regexp.MustCompile(`href="(?:[^/]|/[/\\])`)
+
 func TestRedirectsMatchExactlyButForALoopbackPort(t *testing.T) {
 	g := one(t, "")
 	client := g.register("https://app.example/cb", "http://localhost/callback", "http://[::1]:8/cb?app=1", "cursor://anysphere.cursor-mcp/oauth/callback")
@@ -82,7 +86,7 @@ func TestRedirectsMatchExactlyButForALoopbackPort(t *testing.T) {
 		"http://localhost:49152/other", "http://localhost:49152/callback?x=1", "https://localhost:49152/callback", "http://127.0.0.1:49152/callback",
 		"http://localhost.other.example/callback", "http://localhost:80@other.example/callback", "http://[::1]:9/cb?app=2", "cursor://anysphere.cursor-mcp:1/oauth/callback",
 	} {
-		if a := g.authorize(with(request(client), "redirect_uri", uri)); a.status != 400 || a.header.Get("Location") != "" || strings.Contains(a.body, "error=") {
+		if a := g.authorize(with(request(client), "redirect_uri", uri)); a.status != 400 || a.header.Get("Location") != "" || strings.Contains(a.body, "error=") || outwardLink.MatchString(a.body) {
 			t.Errorf("%q: %d %s", uri, a.status, a.header.Get("Location"))
 		}
 	}
