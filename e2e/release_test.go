@@ -1,9 +1,6 @@
 package e2e_test
 
 import (
-	"bufio"
-	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -29,28 +26,15 @@ func shell(t *testing.T, dir, script string, args ...string) string {
 
 func expectAWorkingDemo(t *testing.T, program string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), program, "demo", "--listen", lt.FreeAddress(t))
-	cmd.Dir, cmd.Env, cmd.Stderr = t.TempDir(), []string{}, os.Stderr
-	stdout, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	var said strings.Builder
-	for lines := bufio.NewScanner(stdout); !strings.Contains(said.String(), "Ctrl-C") && lines.Scan(); {
-		said.WriteString(lines.Text() + "\n")
-	}
-	found := regexp.MustCompile(`(?s)serving (\S+/mcp).*Bearer (\S+)`).FindStringSubmatch(said.String())
+	said, stop := lt.StartDemo(t, program, []string{})
+	found := regexp.MustCompile(`(?s)serving (\S+/mcp).*Bearer (\S+)`).FindStringSubmatch(said)
 	if found == nil {
-		t.Fatalf("the demo said:\n%s", &said)
+		t.Fatalf("the demo said:\n%s", said)
 	}
 	client := lt.New(t, "").Client(found[2])
 	client.URL = found[1]
 	client.MustCall("workspace__board_list", "{}")
-	_ = cmd.Process.Signal(os.Interrupt)
-	_, _ = io.Copy(io.Discard, stdout)
-	if err := cmd.Wait(); err != nil {
-		t.Errorf("the demo ended with %v", err)
-	}
+	stop()
 }
 
 // Both builds start from a clone, so they hold what is committed and nothing else.

@@ -1,14 +1,12 @@
 package e2e_test
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -246,17 +244,7 @@ func TestAnImportWorksAtOnce(t *testing.T) {
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
-	cmd := exec.Command(legatetest.Build(t, "./cmd/legate"), "demo", "--listen", legatetest.FreeAddress(t))
-	cmd.Dir, cmd.Stderr = t.TempDir(), os.Stderr
-	stdout, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	defer cmd.Process.Kill() //nolint:errcheck // it has exited, unless the test failed
-	out := ""
-	for lines := bufio.NewScanner(stdout); !strings.Contains(out, "Ctrl-C") && lines.Scan(); {
-		out += lines.Text() + "\n"
-	}
+	out, stop := legatetest.StartDemo(t, legatetest.Build(t, "./cmd/legate"), nil)
 	found := regexp.MustCompile(`(?s)serving (\S+)/mcp.*"mcp_server_id": "workspace".*"v": 1.*/signin/link.*Bearer (\S+).*--data (\S+)`).FindStringSubmatch(out)
 	if found == nil {
 		t.Fatalf("the demo said:\n%s", out)
@@ -267,11 +255,7 @@ func TestDemo(t *testing.T) {
 	if waiting := client.MustCall("legate_approval_list", "{}"); !strings.Contains(waiting.Text(), "doc_publish") || !client.Call("clock__time_now", "{}").Unknown() {
 		t.Errorf("no approval or review is waiting: %v", waiting)
 	}
-	_ = cmd.Process.Signal(os.Interrupt)
-	_, _ = io.Copy(io.Discard, stdout)
-	if err := cmd.Wait(); err != nil {
-		t.Errorf("the demo ended with %v", err)
-	}
+	stop()
 	if _, err := os.Stat(found[3]); err == nil {
 		t.Error("the demo left its folder")
 	}

@@ -7,7 +7,6 @@ import (
 	"net/http/cookiejar"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -27,14 +26,7 @@ type identityProvider struct {
 
 func (p *identityProvider) start(callback string) {
 	p.says(false, "{}")
-	cmd := exec.Command(legatetest.Node(p.t), "oidc-provider.mjs", p.issuer, callback, p.state)
-	if err := cmd.Start(); err != nil {
-		p.t.Fatal(err)
-	}
-	p.t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	legatetest.Eventually(p.t, "the provider answers", func() bool {
-		return legatetest.Fetch(p.t.Context(), http.MethodGet, p.issuer+"/jwks", "", nil, "").Status == http.StatusOK
-	})
+	legatetest.StartOIDCProvider(p.t, p.issuer, callback, p.state)
 }
 
 func (p *identityProvider) says(down bool, accounts string) {

@@ -1,34 +1,15 @@
 package console_test
 
 import (
-	"bufio"
-	"os"
-	"os/exec"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/legate/legate/internal/legatetest"
 )
 
-// startDemo runs legate demo until the test ends, and returns what it says.
-func startDemo(t *testing.T) (said string) {
-	cmd := exec.Command(legatetest.Build(t, "./cmd/legate"), "demo", "--listen", legatetest.FreeAddress(t), "--data", t.TempDir())
-	cmd.Dir, cmd.Stderr = t.TempDir(), os.Stderr
-	stdout, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	for lines := bufio.NewScanner(stdout); !strings.Contains(said, "Ctrl-C") && lines.Scan(); {
-		said += lines.Text() + "\n"
-	}
-	return said
-}
-
 func TestTheDemoHasSomethingToDo(t *testing.T) {
 	t.Parallel()
-	said := startDemo(t)
+	said, _ := legatetest.StartDemo(t, legatetest.Build(t, "./cmd/legate"), nil, "--data", t.TempDir())
 	found := regexp.MustCompile(`(?s)(http://\S+)(/signin/link\S+).*Bearer (\S+)`).FindStringSubmatch(said)
 	if found == nil {
 		t.Fatalf("the demo said:\n%s", said)

@@ -2,9 +2,7 @@ package console_test
 
 import (
 	"fmt"
-	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -19,14 +17,7 @@ func startProvider(t *testing.T, issuer, callback string) {
 	if err := os.WriteFile(state, []byte(accounts), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command(legatetest.Node(t), filepath.Join(legatetest.Root(), "interop", "oidc-provider.mjs"), issuer, callback, state)
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	legatetest.Eventually(t, "the provider answers", func() bool {
-		return legatetest.Fetch(t.Context(), http.MethodGet, issuer+"/jwks", "", nil, "").Status == http.StatusOK
-	})
+	legatetest.StartOIDCProvider(t, issuer, callback, state)
 }
 
 // passProvider answers the provider's forms as subject, until the browser is back at Legate.

@@ -1,6 +1,7 @@
 package legatetest
 
 import (
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,3 +25,12 @@ func Node(t testing.TB) string {
 
 // NodeModule returns a path under interop/node_modules.
 func NodeModule(path string) string { return filepath.Join(Root(), "interop", "node_modules", path) }
+
+// StartOIDCProvider runs npm's oidc-provider until the test ends. It reads its accounts from the file state.
+func StartOIDCProvider(t testing.TB, issuer, callback, state string) {
+	t.Helper()
+	startUntilCleanup(t, exec.Command(Node(t), filepath.Join(Root(), "interop", "oidc-provider.mjs"), issuer, callback, state))
+	Eventually(t, "the provider answers", func() bool {
+		return Fetch(t.Context(), http.MethodGet, issuer+"/jwks", "", nil, "").Status == http.StatusOK
+	})
+}
